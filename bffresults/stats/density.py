@@ -1,0 +1,142 @@
+"""The marginal density of each column: the one estimator behind modes, intervals and figures.
+
+Samples are cut into segments at wide gaps. Each segment is binned between knots that follow its
+quantiles, and gets a penalized log spline whose smoothness suits the effective sample size.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from . import binning, logspline
+from .autocorrelation import ess
+from .blocks import Block, Parts, map_blocks
+from .convergence import MIN_STEPS
+from .ranks import Ranked
+from .segments import find_segments
+from .workers import on_one_thread
+
+POINTS = logspline.INTERVALS * logspline.POINTS_PER_INTERVAL + 1
+
+
+@dataclass(frozen=True)
+class Densities:
+    """Values on ascending grids ``(columns, points)``. A grid may repeat its points."""
+
+    grid: Tensor
+    values: Tensor
+    effective: Tensor
+    """The effective sample size behind each."""
+
+    @property
+    def mode(self) -> Tensor:
+        return self.grid.gather(1, self.values.argmax(1, keepdim=True))[:, 0]
+
+
+def map_densities(
+    function: Callable[[Block, Ranked, Densities], Tensor], parts: Parts, bounds: Tensor
+) -> list[Tensor]:
+    """Apply ``function`` to the densities of each block, within ``bounds`` ``(columns, 2)``.
+
+    Its result has a row for each column, which becomes NaN if the column is not finite.
+    """
+    steps, walkers, _ = parts[0].shape
+    bounds = bounds.to(parts[0].device)
+    waves = on_one_thread(lambda: _wave_scores(steps * walkers, parts[0].device))
+
+    def run(block: Block) -> Tensor:
+        ranked = Ranked(block.values, block.layout)
+        densities = _estimate(ranked, _effective_size(ranked, waves), bounds[block.columns])
+        return block.masked(function(block, ranked, densities))
+
+    return map_blocks(run, parts)
+
+
+def density(column: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
+    """Grid and values for one column ``(steps, walkers, 1)``. No point of the grid repeats."""
+    both = map_densities(lambda _, __, d: torch.cat([d.grid, d.values], 1), [column], bounds)
+    grid, values = both[0].view(2, -1)
+    if grid[0].isnan():
+        return grid[:POINTS], values[:POINTS]
+    grid, place = grid.unique_consecutive(return_inverse=True)
+    return grid, torch.zeros_like(grid).scatter_reduce_(0, place, values, "amax")
+
+
+def _wave_scores(size: int, device: torch.device) -> Tensor:
+    phase = torch.linspace(0, 6 * math.pi, 2 * size - 1, dtype=torch.float64, device=device)
+    return phase.cos_().sign_().float()
+
+
+def _effective_size(ranked: Ranked, waves: Tensor) -> Tensor:
+    """The effective sample size for the shape of the density, from a square wave over the ranks.
+
+    The bulk ESS would blur modes that the walkers seldom cross between, although each is well
+    sampled. A wave decorrelates faster than the broad features do, hence the factor of two.
+    """
+    layout = ranked.layout
+    if layout.length < MIN_STEPS:
+        return ranked.values.new_full((len(ranked.values),), layout.size)
+    time = layout.size / ess(ranked.scores(waves), slow=layout.repeats is not None)
+    time = 1 + 2 * (time - 1).clamp(min=0)
+    # Rounding keeps the last digits of the sums, and so the walkers' order, out of the result.
+    return (layout.size / (time.log2() * 2).round().div(2).exp2()).clamp(min=2)
+
+
+def _estimate(ranked: Ranked, effective: Tensor, bounds: Tensor) -> Densities:
+    segments = find_segments(ranked, effective)
+    counts = (segments.stop - segments.start).double()
+    segment_effective = (counts * (effective / ranked.layout.size)[:, None]).clamp(min=2)
+    nodes, shares = binning.quantile_nodes(ranked, segments)
+    low, high = nodes[..., 0], nodes[..., -1]
+    floor, ceiling = _room(low, high, segments.used, bounds)
+
+    grid, values = _atoms(low, high, floor, ceiling)
+    smooth = segments.used & (low < high)
+    if smooth.any():
+        left, right = binning.domain(ranked, segments, segment_effective, (floor, ceiling))
+        origin, width = left[..., None], (right - left).where(low < high, 1)[..., None]
+        knots = binning.knots_between((nodes - origin) / width, shares)
+        edges = logspline.subdivide(knots, logspline.BINS_PER_INTERVAL)
+        binned = binning.binned(ranked, segments, origin + width * edges)
+        binned *= segment_effective[..., None]
+        points = logspline.subdivide(knots, logspline.POINTS_PER_INTERVAL)
+        grid[smooth] = torch.lerp(origin, right[..., None], points)[smooth]
+        values[smooth] = logspline.fit(knots[smooth], binned[smooth])
+
+    # Interpolation must find nothing between segments.
+    values[:, 1:, 0] = 0
+    values[:, :-1, -1] *= ~segments.used[:, 1:]
+    values *= (counts / ranked.layout.size / torch.trapezoid(values, grid))[..., None]
+    grid = grid.where(segments.used[..., None], -torch.inf).flatten(1).cummax(1).values
+    return Densities(grid, values.where(segments.used[..., None], 0).flatten(1), effective)
+
+
+def _room(low: Tensor, high: Tensor, used: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
+    """How far each segment may spread: up to a bound, or part of the way to its neighbour."""
+    lower, upper = bounds[:, :1], bounds[:, 1:]
+    # A bound gives way to samples beyond it: none of them is ever ignored.
+    floor, ceiling = lower.minimum(low), upper.maximum(high)
+    step = ((low[:, 1:] - high[:, :-1]) * 0.4).where(used[:, 1:], torch.inf)
+    floor[:, 1:] = floor[:, 1:].maximum(low[:, 1:] - step)
+    ceiling[:, :-1] = ceiling[:, :-1].minimum(high[:, :-1] + step)
+    return floor, ceiling
+
+
+def _atoms(low: Tensor, high: Tensor, floor: Tensor, ceiling: Tensor) -> tuple[Tensor, Tensor]:
+    """A triangle for each segment that is one value, all of one width so that heights compare."""
+    spacing = low.diff(append=low[:, -1:])
+    narrow = spacing.where(spacing > 0, torch.inf).amin(1, keepdim=True) / 1000
+    narrow = narrow.where(narrow.isfinite(), (low.abs() * 1e-9).where(low != 0, 1e-9))
+    # Beside smooth segments, a stuck walker must not tower over the posterior.
+    widest = (high - low).amax(1, keepdim=True)
+    width = (widest / 2).where(widest > 0, narrow)
+    pinned = floor == ceiling
+    room_below, room_above = (room.where(~pinned, width) for room in (low - floor, ceiling - low))
+    above = room_above.minimum(width - room_below.minimum(width / 2))
+    below = room_below.minimum(width - above)
+    slope = torch.arange(POINTS, dtype=low.dtype, device=low.device) / (POINTS // 2) - 1
+    grid = low[..., None] + slope * below[..., None].where(slope < 0, above[..., None])
+    return grid, (1 - slope.abs()).expand_as(grid).clone()

@@ -1,0 +1,83 @@
+"""Highest-density regions of the marginal densities."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from .binning import interpolate
+from .blocks import Block, Parts
+from .density import Densities, map_densities
+from .ranks import Ranked
+
+BISECTIONS = 40
+
+
+def hdi(parts: Parts, bounds: Tensor, prob: float) -> list[list[tuple[float, float]]]:
+    """Each column's intervals; one of NaN if the column is not finite."""
+
+    def ends(_: Block, ranked: Ranked, densities: Densities) -> Tensor:
+        found = _highest_density(densities, prob)
+        constant = ranked.constant
+        found[constant] = torch.nan
+        found[constant, :2] = ranked.values[constant, :1]
+        return found
+
+    rows = (row for block in map_densities(ends, parts, bounds) for row in block.tolist())
+    pairs = (list(zip(row[::2], row[1::2], strict=True)) for row in rows)
+    return [[first, *(pair for pair in rest if not math.isnan(pair[0]))] for first, *rest in pairs]
+
+
+def _highest_density(densities: Densities, prob: float) -> Tensor:
+    """``(columns, 2 × intervals)``: lower and upper ends, padded with NaN."""
+    grid, values = densities.grid, densities.values
+    cumulative = pad(torch.cumulative_trapezoid(values, grid), (1, 0))
+    # The grid leaves out stray points, so a little less than all of the mass may be on it.
+    mass = (cumulative[:, -1:] * (1 - 1e-9)).clamp(max=prob)
+    level = _level_holding(grid, values, mass)
+    ends = _crossings(grid, values, level)
+
+    # Where a density is nearly flat, noise cuts the region into pieces: close the shallow gaps.
+    gap_mass = interpolate(ends, grid, cumulative).diff()[:, 1::2]
+    noise = (0.03 + 5 / densities.effective.sqrt()).clamp(max=0.2)[:, None]
+    shallow = gap_mass >= (1 - noise) * level * ends.diff()[:, 1::2]
+    ends[:, 1:-1].masked_fill_(shallow.repeat_interleave(2, dim=1), torch.nan)
+    ends = ends.sort(1).values
+
+    # Then give back, from all ends alike, the mass that the gaps have added.
+    shares = (
+        interpolate(ends, grid, cumulative).where(ends.isfinite(), torch.nan).unflatten(1, (-1, 2))
+    )
+    held = shares.diff()
+    excess = 1 - mass / held.nansum(1)
+    trimmed = shares + held * excess[:, :, None] * held.new_tensor([0.5, -0.5])
+    return interpolate(trimmed.flatten(1), cumulative, grid).where(
+        (excess > 1e-4) & ends.isfinite(), ends
+    )
+
+
+def _mass_above(grid: Tensor, values: Tensor, level: Tensor) -> Tensor:
+    low, high = values[:, 1:].minimum(values[:, :-1]), values[:, 1:].maximum(values[:, :-1])
+    inside = ((high - level) / (high - low)).nan_to_num_(1).clamp_(0, 1)
+    return (inside * grid.diff() * (high + low.maximum(level))).sum(1, keepdim=True) / 2
+
+
+def _level_holding(grid: Tensor, values: Tensor, mass: Tensor) -> Tensor:
+    high = values.amax(1, keepdim=True).log()
+    low = high - 200
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        enough = _mass_above(grid, values, middle.exp()) >= mass
+        low, high = middle.where(enough, low), high.where(enough, middle)
+    return low.exp()
+
+
+def _crossings(grid: Tensor, values: Tensor, level: Tensor) -> Tensor:
+    """Where each density crosses its level, from left to right."""
+    grid, values = pad(grid, (1, 1), mode="replicate"), pad(values, (1, 1))
+    crosses = (values >= level).diff()
+    at = torch.lerp(grid[:, :-1], grid[:, 1:], (level - values[:, :-1]) / values.diff())
+    count = max(2, int(crosses.sum(1).max()))
+    first = at.where(crosses, torch.inf).topk(count, largest=False).values
+    return first.where(first.isfinite(), torch.nan)

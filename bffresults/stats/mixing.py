@@ -1,0 +1,100 @@
+"""What the verdict on a run is drawn from: how each column moves, by walker and in time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .autocorrelation import autocorrelation_time
+from .blocks import Parts, block_values, column_count, moves
+from .convergence import DIAGNOSTICS, Normalized, chain_moments, diagnostics, map_normalized
+from .workers import in_parallel, on_one_thread, spans
+
+QUANTILE_BINS = 32
+PERIODS = 16
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """On the host. A leading dimension of 2 stands for the normal scores, then the folded ones."""
+
+    diagnostics: np.ndarray
+    """``(columns, 3)``"""
+    quantiles: np.ndarray
+    """``(columns, QUANTILE_BINS + 1)``, at even shares from the least to the greatest sample."""
+    within: np.ndarray
+    """``(2, columns)``: the variance within half-walkers."""
+    time: np.ndarray
+    """``(2, columns)``: the autocorrelation time within half-walkers."""
+    ends: np.ndarray
+    """``(2, columns, walkers, 2, 3)``: a walker's means over its first and last ``end_steps``."""
+    course: np.ndarray
+    """``(columns, periods)``: the mean score of all walkers in consecutive periods."""
+
+    @property
+    def halves(self) -> np.ndarray:
+        """``(2, columns, walkers, 2)``: the mean of each half-walker."""
+        return self.ends[..., 0]
+
+
+def end_steps(steps: int) -> list[int]:
+    return [max(1, steps // share) for share in (2, 8, 32)]
+
+
+def mixing(parts: Parts) -> Mixing:
+    steps, walkers, _ = parts[0].shape
+    periods = min(PERIODS, steps // 2 * 2)
+
+    def describe(series: Tensor, slow: bool) -> Tensor:
+        means, within = chain_moments(series)
+        time = autocorrelation_time(series, slow=slow, pooled=False)
+        first, second = series[:, ::2], series[:, 1::2]
+        short = [
+            torch.stack([first[..., :window].mean(2), second[..., -window:].mean(2)], 2).flatten(1)
+            for window in end_steps(steps)[1:]
+        ]
+        ends = torch.stack([means, *short], dim=2).flatten(1)
+        return torch.cat([within[:, None], time[:, None], ends], dim=1)
+
+    def row(scores: Normalized) -> Tensor:
+        quantiles = scores.ranked.quantiles([i / QUANTILE_BINS for i in range(QUANTILE_BINS + 1)])
+        pooled = scores.bulk.view(len(quantiles), walkers, -1).mean(1)
+        course = torch.nn.functional.adaptive_avg_pool1d(pooled, periods)
+        described = [describe(series, scores.slow) for series in (scores.bulk, scores.folded)]
+        return torch.cat([diagnostics(scores), quantiles, course, *described], dim=1)
+
+    rows = map_normalized(row, parts).cpu().numpy()
+    widths = [len(DIAGNOSTICS), QUANTILE_BINS + 1, periods]
+    table, quantiles, course, rest = np.hsplit(rows, np.cumsum(widths))
+    both = rest.reshape(len(rows), 2, -1).swapaxes(0, 1)
+    ends = both[..., 2:].reshape(2, len(rows), walkers, 2, -1)
+    return Mixing(table, quantiles, both[..., 0], both[..., 1], ends, course)
+
+
+def extremes(parts: Parts) -> Tensor:
+    """``(2, columns)``: each column's least and greatest value; NaN if it holds one."""
+    steps, walkers, _ = parts[0].shape
+
+    def of_steps(span: slice) -> Tensor:
+        # Reducing whole steps first keeps the inner loop long when there are few columns.
+        least = torch.cat([part[span].amin(0).amin(0).double() for part in parts])
+        greatest = torch.cat([part[span].amax(0).amax(0).double() for part in parts])
+        return torch.stack([least, greatest])
+
+    size = block_values(parts[0]) // (walkers * column_count(parts))
+    found = torch.stack(in_parallel(of_steps, spans(steps, size)))
+    return torch.stack([found[:, 0].amin(0), found[:, 1].amax(0)])
+
+
+def movement(chain: Tensor) -> tuple[Tensor, Tensor]:
+    """For each walker, how often it moved and the most steps it stayed at one state."""
+    moved = moves([chain])
+
+    def count() -> tuple[Tensor, Tensor]:
+        step = torch.arange(len(chain), dtype=torch.int32, device=chain.device)
+        by_walker = moved.T.contiguous()
+        arrival = (step * by_walker).cummax(1).values
+        return by_walker.sum(1) - 1, (step - arrival).amax(1) + 1
+
+    return on_one_thread(count)

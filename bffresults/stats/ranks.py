@@ -1,0 +1,108 @@
+"""One sort for each column, and what follows from it: order statistics and rank scores."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from . import primitives
+from .blocks import Layout
+from .workers import in_parallel, spans
+
+
+def normal_scores(size: int, device: torch.device) -> Tensor:
+    """Blom's score Φ⁻¹((r − 3/8) / (N + 1/4)) for the 2N − 1 ranks r = 1, 1.5, …, N."""
+    table = torch.empty(2 * size - 1, dtype=torch.float32, device=device)
+
+    def fill(span: slice) -> None:
+        index = torch.arange(span.start, span.stop, dtype=torch.float64, device=device)
+        table[span] = torch.special.ndtri(index.mul_(0.5).add_(5 / 8).div_(size + 1 / 4))
+        table[len(table) - span.stop : len(table) - span.start] = -table[span].flip(0)
+
+    in_parallel(fill, spans(size, 250_000))
+    return table
+
+
+class Ranked:
+    """The rows of ``values`` ``(columns, states)`` in ascending order."""
+
+    def __init__(self, values: Tensor, layout: Layout) -> None:
+        self.layout = layout
+        self.values = values
+        self._order, self._tied = primitives.argsort(values)
+        self._repeats = self._cumulative = None
+        if layout.repeats is not None:
+            self._repeats = layout.repeats.expand_as(values).gather(1, self._order)
+            self._cumulative = self._repeats.cumsum(1)
+
+    @cached_property
+    def sorted(self) -> Tensor:
+        return self.values.gather(1, self._order)
+
+    @property
+    def constant(self) -> Tensor:
+        return self.at([0, self.layout.size - 1]).diff()[:, 0] == 0
+
+    def at(self, ranks: Tensor | Sequence[int]) -> Tensor:
+        """Order statistics, counted from 0: the same ranks for every column, or a row each."""
+        index = torch.as_tensor(ranks, device=self._order.device).expand(len(self._order), -1)
+        if self._cumulative is not None:
+            index = torch.searchsorted(self._cumulative, index.contiguous(), right=True)
+        return self.values.gather(1, self._order.gather(1, index))
+
+    def count_below(self, limits: Tensor, *, inclusive: bool = False) -> Tensor:
+        """How many samples of each column lie below each of its ``limits``."""
+        index = torch.searchsorted(
+            self.values, limits.contiguous(), right=inclusive, sorter=self._order
+        )
+        if self._cumulative is None:
+            return index
+        return self._cumulative.gather(1, (index - 1).clamp(min=0)) * (index > 0)
+
+    def count_through(self, places: Tensor) -> Tensor:
+        """How many samples of its column lie up to each flat position of ``sorted``."""
+        if self._cumulative is None:
+            return places % self.values.shape[1] + 1
+        return self._cumulative.take(places)
+
+    def quantiles(self, probabilities: Sequence[float]) -> Tensor:
+        """Linear interpolation, NumPy's default. Between equal values it is that value."""
+        position = self.sorted.new_tensor(probabilities) * (self.layout.size - 1)
+        return torch.lerp(
+            self.at(position.floor().long()), self.at(position.ceil().long()), position.frac()
+        )
+
+    def scores(self, table: Tensor) -> Tensor:
+        """``(columns, chains, length)``: each sample's entry in a table over the half ranks.
+
+        Equal values share their mean rank.
+        """
+        scores = table.new_empty(self._order.shape)
+        if self._cumulative is None or self._repeats is None:
+            scores.scatter_(1, self._order, table[::2].expand_as(scores))
+        else:
+            half_rank = torch.add(-1 - self._repeats, self._cumulative, alpha=2)
+            scores.scatter_(1, self._order, table.expand(len(scores), -1).gather(1, half_rank))
+        if len(self._tied):
+            self._share_ranks(scores, table)
+        return self.layout.unfold(scores)
+
+    def _share_ranks(self, scores: Tensor, table: Tensor) -> None:
+        """Correct the tied entries alone, so that a few ties cost little."""
+        tied, states = self._tied, self._order.shape[1]
+        opens_group = tied.diff(prepend=tied[:1]) != 1
+        first = tied.index_select(0, primitives.nonzero(opens_group))
+        last = tied.index_select(0, primitives.nonzero(opens_group.roll(-1))) + 1
+        row_start = first - first % states
+        if self._cumulative is None or self._repeats is None:
+            half_rank = first + last - 2 * row_start
+        else:
+            below = self._cumulative.take(first) - self._repeats.take(first)
+            half_rank = below + self._cumulative.take(last) - 1
+        shared = table.index_select(0, half_rank)
+        group = opens_group.cumsum(0).sub_(1)
+        order, flat = self._order.view(-1), scores.view(-1)
+        flat.scatter_(0, order.index_select(0, last).add_(row_start), shared)
+        members = order.index_select(0, tied).add_(row_start.index_select(0, group))
+        flat.scatter_(0, members, shared.index_select(0, group))

@@ -1,0 +1,73 @@
+"""Threads over blocks of work, in each of which torch itself uses one thread.
+
+Torch's own threads wait for each other after every small operation, which makes them several
+times slower than one thread as soon as another process takes a core. They also spin for some
+milliseconds after their last one, so the calling thread should do no large operation itself.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# More threads than this only queue for the interpreter lock.
+MAX_WORKERS = 8
+_starting = threading.Lock()
+
+
+def worker_count() -> int:
+    """As many as the caller allows torch. Inside a worker that is one, so calls may nest."""
+    return min(torch.get_num_threads(), MAX_WORKERS)
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """``map`` on the workers, or on the calling thread if torch is limited to one."""
+    count = worker_count()
+    if count == 1:
+        return [function(item) for item in items]
+    with _starting:
+        pool = _pool(count)
+    return list(pool.map(function, items))
+
+
+def on_one_thread(function: Callable[[], Result]) -> Result:
+    """Run many small torch operations without torch's threads."""
+    return in_parallel(lambda task: task(), [function])[0]
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Cut ``range(total)`` into nearly equal slices of at most ``size``."""
+    count = -(-total // max(size, 1))
+    return [slice(total * i // count, total * (i + 1) // count) for i in range(count)]
+
+
+@functools.cache
+def _pool(count: int) -> ThreadPoolExecutor:
+    # Until glibc has seen one large block freed, it gives every block's memory back to the
+    # kernel, and the page faults take a fifth of the time.
+    torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
+    pool = ThreadPoolExecutor(count, "bffresults")
+    all_started = threading.Barrier(count)
+
+    def use_one_thread(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call would overwrite the setting below
+        torch.set_num_threads(1)
+        all_started.wait()
+
+    # set_num_threads also sets the default of every later thread, so a bystander puts it back.
+    with ThreadPoolExecutor(1) as bystander:
+        default = bystander.submit(torch.get_num_threads).result()
+        list(pool.map(use_one_thread, range(count)))
+        bystander.submit(torch.set_num_threads, default).result()
+    return pool
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
