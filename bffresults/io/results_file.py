@@ -1,0 +1,88 @@
+"""``results.pt``: BFF's format 1 and our additions to it. See docs/files.md."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import quoted
+from .atomic import PathLike
+from .plain import plain
+from .torch_file import UnreadableError, read_archive, write_archive
+
+BFF_FORMAT = 1
+# The key of our additions, and the format of a file that BFF would misread.
+OURS = "bffresults"
+VERSION = 1
+METADATA = ("specs", "prior", "nuisances", "qoi", "info")
+BFF_FIELDS = ("chain", "log_prob", "qoi_index", "qoi_log_likelihood", *METADATA)
+OUR_FIELDS = ("names", "bounds")
+
+
+def write_results(path: PathLike, fields: Mapping[str, Any]) -> None:
+    """Write the arguments of ``Results``, with the specs and the prior as dicts."""
+    index = fields["qoi_index"]
+    content = {
+        "format": OURS if fields["specs"] is None else BFF_FORMAT,
+        "chain": _stored(fields["chain"]),
+        "log_prob": _stored(fields["log_prob"]),
+        "qoi_index": None if index is None else _stored(index),
+        "qoi_log_likelihood": {k: _stored(v) for k, v in fields["qoi_log_likelihood"].items()},
+        **{key: plain(fields[key], key) for key in METADATA},
+        OURS: {"version": VERSION, **{key: plain(fields[key], key) for key in OUR_FIELDS}},
+    }
+    write_archive(path, content)
+
+
+def read_results(path: PathLike) -> dict[str, Any]:
+    """The arguments of ``Results``."""
+    content = read_archive(path)
+    if not isinstance(content, Mapping) or "format" not in content:
+        raise UnreadableError(_other_kind(content))
+    ours = content.get(OURS, {"version": VERSION})
+    if not isinstance(ours, Mapping):
+        raise UnreadableError(f"its entry {OURS!r} is not a mapping")
+    for label, found, known in (
+        ("format", content["format"], (BFF_FORMAT, OURS)),
+        ("bffresults format version", ours.get("version"), (VERSION,)),
+    ):
+        if not isinstance(found, int | str) or found not in known:
+            raise UnreadableError(
+                f"it has {label} {found!r}, and this release reads {quoted(known)}. If a newer "
+                "program wrote it, upgrade bffresults"
+            )
+    if missing := [key for key in BFF_FIELDS if key not in content]:
+        raise UnreadableError(f"it lacks {quoted(missing)}")
+    return {key: content[key] for key in BFF_FIELDS} | {key: ours.get(key) for key in OUR_FIELDS}
+
+
+def _stored(data: Tensor | np.ndarray) -> Tensor:
+    if isinstance(data, np.ndarray):
+        return torch.from_numpy(data.copy())
+    tensor = data.cpu()
+    # torch.save writes all of the memory behind a view.
+    return tensor if tensor.untyped_storage().nbytes() == tensor.nbytes else tensor.clone()
+
+
+def _other_kind(content: Any) -> str:
+    """What a torch file without a ``format`` most likely is."""
+    keys = set(content) if isinstance(content, Mapping) else set()
+    if {"chain", "phase", "step"} <= keys:
+        return "it is a sampler checkpoint of BFF. Open the results.pt that the finished run writes"
+    first = content[0] if isinstance(content, list) and content else None
+    if keys & {"posterior", "priors", "chain", "chain_logp"} or (
+        isinstance(first, Mapping) and "kind" in first
+    ):
+        return (
+            "it looks like the posterior.pt or prior.pt of a BFF older than 0.5. Rerun `bff learn` "
+            "with BFF 0.5 or later to get a results.pt"
+        )
+    if keys and all(isinstance(value, Tensor) for value in content.values()):
+        return (
+            f"it is not a results file: it holds only the tensors {quoted(content)}, like a "
+            "model's state_dict"
+        )
+    held = f"the keys {quoted(content)}" if keys else f"a {type(content).__name__}"
+    return f"it is not a results file: it holds {held} and no 'format'"

@@ -1,0 +1,1 @@
+"""What the columns mean: specs, constraints, priors and physical units."""

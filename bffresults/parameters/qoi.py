@@ -1,0 +1,36 @@
+"""The log likelihood of each quantity of interest, stored for some of the samples."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..tensors import as_tensor, read_only
+from . import fields
+
+
+def read_index(index: Any, n_samples: int) -> np.ndarray | None:
+    if index is None:
+        return None
+    values = as_tensor(index, "qoi_index").cpu().double().numpy()
+    if values.ndim != 1 or not np.all((values >= 0) & (values < n_samples) & (values % 1 == 0)):
+        raise ValueError(
+            "qoi_index must list positions step * walkers + walker, whole numbers from 0 to "
+            f"{n_samples - 1}; got {np.array2string(values, threshold=6)}."
+        )
+    return read_only(values.astype(np.int64))
+
+
+def read_likelihoods(
+    likelihoods: Mapping[str, Any] | None, index: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    read = {}
+    for name, data in fields.mapping(likelihoods or {}, "qoi_log_likelihood").items():
+        label = f"qoi_log_likelihood[{name!r}]"
+        values = as_tensor(data, label).cpu().double().numpy()
+        if index is not None and values.shape != index.shape:
+            raise ValueError(
+                f"{label} has the shape {values.shape}, but qoi_index has {index.shape}."
+            )
+        read[str(name)] = read_only(values)
+    return read

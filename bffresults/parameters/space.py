@@ -1,0 +1,189 @@
+"""The names and bounds of a run, and the way from the sampler's columns to physical values."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import quoted, unknown_name
+from ..tensors import precision
+from . import fields
+from .priors import Priors
+from .specs import Specs
+
+LOG_PROB = "log_prob"
+UNBOUNDED = (-math.inf, math.inf)
+# What BFF stores as the bounds of a run that has none.
+PLACEHOLDER_BOUNDS = (-1e5, 1e5)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Tensors ``(steps, walkers, k)`` that stand side by side, and the name of each column."""
+
+    parts: list[Tensor]
+    names: tuple[str, ...]
+
+    def places(self, names: Iterable[str]) -> list[int]:
+        place = {name: index for index, name in enumerate(self.names)}
+        return [place[name] for name in names]
+
+    def rows(self, statistics: Tensor, names: Iterable[str]) -> list[list[float]]:
+        """Statistics with a row for each column, in the order of ``names``."""
+        rows = statistics.tolist()
+        return [rows[place] for place in self.places(names)]
+
+
+class ParameterSpace:
+    """A chain's columns are the explicit parameters, then the logarithm of each noise."""
+
+    def __init__(
+        self,
+        dim: int,
+        specs: Specs | None,
+        nuisances: Iterable[str],
+        names: Iterable[str] | None,
+        bounds: Mapping[str, Any] | None,
+    ) -> None:
+        self.specs = specs
+        self.nuisances = _texts(nuisances, "nuisances")
+        self.nuisance_names = tuple(f"noise {qoi}" for qoi in self.nuisances)
+        self.log_noise_names = tuple(f"log {name}" for name in self.nuisance_names)
+        self.implicit_names: tuple[str, ...] = ()
+        if specs is None:
+            count = dim - len(self.nuisances)
+            self.explicit_names = _numbered(count) if names is None else _texts(names, "names")
+            self.parameter_names = self.explicit_names
+            self.bounds = _read_bounds(bounds or {}, self.explicit_names)
+        else:
+            self.explicit_names, self.implicit_names = specs.explicit_names, specs.implicit_names
+            self.parameter_names, self.bounds = specs.names, specs.bounds
+        self.names = self.parameter_names + self.nuisance_names
+        self.column_names = self.explicit_names + self.log_noise_names
+        self._check_names(dim)
+
+    def _check_names(self, dim: int) -> None:
+        if len(self.column_names) != dim:
+            raise ValueError(
+                f"chain has {dim} columns in its last dimension, but there are "
+                f"{len(self.column_names)} names for them: {quoted(self.column_names)}. The "
+                "columns "
+                "are the explicit parameters, then one for each entry of nuisances."
+            )
+        rows = (*self.names, *self.log_noise_names, LOG_PROB)
+        if len(set(rows)) < len(rows):
+            repeated = [name for name, count in Counter(rows).items() if count > 1]
+            raise ValueError(
+                f"Names must differ from each other and from {LOG_PROB!r}, but {quoted(repeated)} "
+                "would be used twice."
+            )
+
+    def check_prior(self, prior: Priors) -> None:
+        if len(prior) != len(self.column_names):
+            raise ValueError(
+                f"Expected a prior for each of {quoted(self.column_names)}, got {len(prior)}."
+            )
+        known = set(self.column_names)
+        for item, name in zip(prior, self.column_names, strict=True):
+            if item.name in known and item.name != name:
+                raise ValueError(
+                    f"The prior named {item.name!r} stands in the place of {name!r}. Give the "
+                    f"priors in the order of the chain's columns: {quoted(self.column_names)}."
+                )
+
+    def limits(self, names: Iterable[str]) -> Tensor:
+        """``(len(names), 2)``: the bounds, infinite where there are none. A noise is positive."""
+        bounds = {**self.bounds, **dict.fromkeys(self.nuisance_names, (0, math.inf))}
+        return torch.from_numpy(
+            np.array([bounds.get(name, UNBOUNDED) for name in names], dtype=float)
+        )
+
+    def precision(self, dtype: torch.dtype) -> float:
+        """BFF samples in float32, whatever its chain was converted to afterwards."""
+        return max(precision(dtype), precision(torch.float32) if self.specs else 0)
+
+    def slack(self, dtype: torch.dtype, magnitudes: np.ndarray) -> dict[str, float]:
+        """How far past its bounds the rounding of a stored chain can put each parameter.
+
+        ``magnitudes`` are the largest absolute values of the explicit parameters.
+        """
+        if self.specs is not None:
+            magnitudes = np.append(magnitudes, 2 * self.specs.implicit_scales(magnitudes))
+        names = self.explicit_names + self.implicit_names
+        return dict(zip(names, (self.precision(dtype) * magnitudes).tolist(), strict=True))
+
+    def columns(
+        self, chain: Tensor, names: Iterable[str], log_prob: Tensor | None = None
+    ) -> Columns:
+        """These parameters, grouped by where they come from and without copies where possible.
+
+        Given ``log_prob``, the sampler's own rows are known too: it and the log noises.
+        """
+        wanted = dict.fromkeys(names)
+        stored = self.explicit_names if log_prob is None else self.column_names
+        count = len(self.explicit_names)
+        parts: list[Tensor] = []
+        found: list[str] = []
+
+        def take(source_names: Sequence[str], source: Tensor) -> None:
+            index = [i for i, name in enumerate(source_names) if name in wanted]
+            if index:
+                adjacent = index[-1] - index[0] == len(index) - 1
+                parts.append(
+                    source[..., index[0] : index[-1] + 1] if adjacent else source[..., index]
+                )
+                found.extend(source_names[i] for i in index)
+
+        take(stored, chain)
+        if self.specs is not None and wanted.keys() & self.implicit_names:
+            take(self.implicit_names, self.specs.implicit_values(chain[..., :count]))
+        if wanted.keys() & self.nuisance_names:
+            take(self.nuisance_names, chain[..., count:].double().exp())
+        if log_prob is not None:
+            take([LOG_PROB], log_prob[..., None])
+        if len(found) < len(wanted):
+            raise KeyError(unknown_name(next(n for n in wanted if n not in found), self.names))
+        return Columns(parts, tuple(found))
+
+    def physical(self, states: Tensor) -> np.ndarray:
+        """Rows ``(n, dim)`` of the chain as float64 rows ``(n, len(names))``."""
+        columns = self.columns(states.cpu(), self.names)
+        joined = torch.cat([part.double() for part in columns.parts], dim=1).numpy()
+        return joined if columns.names == self.names else joined.take(columns.places(self.names), 1)
+
+
+def is_placeholder(specs: Specs, info: Mapping[str, Any], count: int) -> bool:
+    """Whether these are the specs that BFF makes up for ``count`` parameters that have none."""
+    made_up = dict.fromkeys(_numbered(count), PLACEHOLDER_BOUNDS)
+    unsigned = info.get("specifications_fingerprint") is None
+    return unsigned and specs.bounds == made_up and not specs.charge_constraints
+
+
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"theta_{index}" for index in range(count))
+
+
+def _texts(values: Iterable[str], label: str) -> tuple[str, ...]:
+    if not isinstance(values, str | set | frozenset):
+        texts = tuple(values)
+        if all(isinstance(text, str) for text in texts):
+            return tuple(map(str, texts))
+    raise TypeError(f"{label} must be a list of strings in column order, got {values!r:.60}.")
+
+
+def _read_bounds(bounds: Mapping[str, Any], names: Sequence[str]) -> dict[str, tuple[float, float]]:
+    known, read = set(names), {}
+    for name, ends in fields.mapping(bounds, "bounds").items():
+        if name not in known:
+            raise ValueError(f"bounds: {unknown_name(name, names)}")
+        if isinstance(ends, tuple | list) and len(ends) == 2:
+            ends = [
+                limit if end is None else end for end, limit in zip(ends, UNBOUNDED, strict=True)
+            ]
+        read[str(name)] = fields.interval(ends, name)
+    return read

@@ -1,0 +1,129 @@
+"""Users' arrays as tensors of our own, and the device to compute on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Device = str | torch.device
+# An estimate of the size from which CUDA repays the transfer; not yet measured on a GPU.
+AUTO_CUDA_VALUES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """Data that need no copy: nobody else holds them, or they are used for one call only."""
+
+    data: Any
+
+
+def as_tensor(data: Any, label: str, *, copy: bool = True) -> Tensor:
+    """A contiguous tensor of real numbers in the dtype given, without a gradient."""
+    if isinstance(data, Borrowed):
+        return as_tensor(data.data, label, copy=False)
+    if isinstance(data, Tensor):
+        tensor = data.detach()
+        if tensor.is_complex() or tensor.is_meta or tensor.layout != torch.strided:
+            raise TypeError(f"{label} must be a dense tensor of real numbers, got {data.type()}.")
+        if tensor.is_cuda or tensor.dtype == torch.bfloat16:
+            return tensor.clone(memory_format=torch.contiguous_format)
+        data = tensor.numpy(force=True)
+    elif isinstance(data, list | tuple) and data and isinstance(data[0], Tensor):
+        return as_tensor(torch.stack(list(data)), label, copy=False)
+    elif np.ma.is_masked(data):
+        data = data.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(
+            f"{label} must be a regular array, but its rows differ in length."
+        ) from error
+    if array.dtype.kind not in "fiub":
+        raise TypeError(
+            f"{label} must hold real numbers, got {type(data).__name__} of {array.dtype}."
+        )
+    # NumPy copies into huge pages, which is faster than torch's copy.
+    dtype = _torch_dtype(array.dtype)
+    if copy or not array.flags.writeable:
+        return torch.from_numpy(np.array(array, dtype=dtype, order="C"))
+    return torch.from_numpy(np.asarray(array, dtype=dtype, order="C"))
+
+
+def _torch_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Torch computes with neither wide unsigned integers, long doubles nor foreign byte order."""
+    if dtype.kind == "u" and dtype.itemsize > 1:
+        return np.dtype(np.int64 if dtype.itemsize < 8 else np.float64)
+    return np.dtype(f"{dtype.kind}{min(dtype.itemsize, 8)}")
+
+
+def as_chain(data: Any) -> Tensor:
+    chain = as_tensor(data, "chain")
+    if chain.ndim != 3:
+        hint = {
+            1: " For one walker and one parameter, pass chain[:, None, None].",
+            2: (" For one walker pass chain[:, None, :]; for one parameter, chain[:, :, None]."),
+        }.get(chain.ndim, "")
+        raise ValueError(
+            f"chain must have the shape (steps, walkers, dim), got {tuple(chain.shape)}.{hint}"
+        )
+    if not chain.numel():
+        empty = ("steps", "walkers", "parameters")[list(chain.shape).index(0)]
+        raise ValueError(
+            f"chain has no {empty}: its shape (steps, walkers, dim) is {tuple(chain.shape)}."
+        )
+    return chain
+
+
+def as_log_prob(data: Any, chain: Tensor) -> Tensor:
+    log_prob = as_tensor(data, "log_prob")
+    if log_prob.shape != chain.shape[:2]:
+        swapped = log_prob.shape == chain.shape[:2][::-1]
+        hint = " Swap the first two axes of the one that has walkers first." if swapped else ""
+        raise ValueError(
+            "chain must be (steps, walkers, dim) and log_prob (steps, walkers), got "
+            f"{tuple(chain.shape)} and {tuple(log_prob.shape)}.{hint}"
+        )
+    return log_prob.to(chain.device)
+
+
+def requested_device(device: Device) -> torch.device | None:
+    """The device asked for, or None for ``"auto"``. One that is absent is refused."""
+    if device == "auto":
+        return None
+    kind, colon, index = str(device).partition(":")
+    if kind not in ("cpu", "cuda") or (colon and not index.isdecimal()):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:n', got {device!r}.")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if int(index or 0) >= torch.cuda.device_count():
+        raise RuntimeError(
+            f"device={str(device)!r} was asked for, but torch {torch.__version__} finds "
+            f"{torch.cuda.device_count()} CUDA devices here. Use device='cpu' or 'auto'."
+        )
+    return torch.device(device)
+
+
+def compute_device(chain: Tensor, requested: torch.device | None) -> torch.device:
+    """For ``"auto"``: where the chain is, or CUDA if the chain is large and fits there."""
+    if requested is not None:
+        return requested
+    if chain.is_cpu and chain.numel() >= AUTO_CUDA_VALUES and torch.cuda.is_available():
+        free, _ = torch.cuda.mem_get_info()
+        # Two copies of the chain, and the work on one block.
+        if free > 2 * chain.nbytes + 200 * min(
+            chain.numel(), max(chain[..., 0].numel(), 25_000_000)
+        ):
+            return torch.device("cuda")
+    return chain.device
+
+
+def precision(dtype: torch.dtype) -> float:
+    """The relative rounding error of storing a value."""
+    return torch.finfo(dtype).eps if dtype.is_floating_point else 0.0
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
