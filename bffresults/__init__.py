@@ -1,0 +1,41 @@
+"""Hold, judge, summarize and draw from the results of a Bayesian run."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .checks.verdict import Problem as Problem
+    from .checks.verdict import Verdict as Verdict
+    from .diagnostics import diagnose as diagnose
+    from .display.table import Table as Table
+    from .errors import BffResultsWarning as BffResultsWarning
+    from .parameters.priors import Prior as Prior
+    from .parameters.priors import Priors as Priors
+    from .parameters.specs import Specs as Specs
+    from .results import Results as Results
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line starts without torch.
+_MODULES = {
+    "BffResultsWarning": "errors",
+    "Prior": "parameters.priors",
+    "Priors": "parameters.priors",
+    "Problem": "checks.verdict",
+    "Results": "results",
+    "Specs": "parameters.specs",
+    "Table": "display.table",
+    "Verdict": "checks.verdict",
+    "diagnose": "diagnostics",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

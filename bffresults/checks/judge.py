@@ -1,0 +1,75 @@
+"""Put the findings on a run together into its verdict."""
+
+import numpy as np
+
+from ..errors import listing, quoted
+from ..parameters.space import LOG_PROB
+from ..stats.convergence import MIN_STEPS
+from .drift import drift
+from .evidence import Evidence
+from .notes import shape_notes
+from .thresholds import Settings, Thresholds
+from .verdict import Problem, Verdict
+from .walkers import straying_walkers, stuck_walkers
+
+# Shifts, in standard deviations. A large one fails a run that meets the thresholds. A small one
+# only serves to explain why a column misses them.
+LARGE_SHIFT, SMALL_SHIFT = 0.5, 0.2
+
+
+def judge(evidence: Evidence, settings: Settings) -> Verdict:
+    problems = _bad_values(evidence)
+    mixing = evidence.mixing
+    if mixing is None:
+        text = (
+            f"R-hat and ESS need at least {MIN_STEPS} steps per walker, and there are only "
+            f"{evidence.steps}. The run is too short: a useful one has hundreds of steps."
+        )
+        return Verdict([*problems, Problem.of("too_short", text)], [], "")
+
+    thresholds = Thresholds(evidence, mixing, settings)
+    smallest = np.where(thresholds.missed, SMALL_SHIFT, LARGE_SHIFT)
+    causes = stuck_walkers(evidence)
+    stuck = [walker for problem in causes for walker in problem.walkers]
+    causes += drift(evidence, mixing, smallest) + straying_walkers(
+        evidence, mixing, smallest, stuck
+    )
+    steps_needed = None
+    if thresholds.missed.any():
+        if causes:
+            causes.append(thresholds.consequence())
+        elif not (causes := thresholds.disagreement()):
+            problem, steps_needed = thresholds.too_short()
+            causes = [problem]
+
+    notes = thresholds.allowance() if not causes else []
+    if evidence.constant.any():
+        names = quoted(evidence.names[evidence.constant])
+        notes.append(f"Constant, and so without R-hat or ESS: {names}.")
+    unmixed = {name for problem in causes for name in problem.names}
+    notes += shape_notes(
+        evidence, mixing, np.array([name not in unmixed for name in evidence.names])
+    )
+    return Verdict(problems + causes, notes, thresholds.measures(), steps_needed)
+
+
+def _bad_values(evidence: Evidence) -> list[Problem]:
+    def counted(counts: dict[str, int]) -> str:
+        total = evidence.steps * evidence.walkers
+        return listing([f"{name!r} ({count} of {total} states)" for name, count in counts.items()])
+
+    problems = []
+    if counts := evidence.non_finite:
+        culprit = "the model" if list(counts) == [LOG_PROB] else "the sampler"
+        text = (
+            f"NaN or infinite values occur in {counted(counts)}, so the statistics there are NaN. "
+            f"Find out why {culprit} gave them, and rerun."
+        )
+        problems.append(Problem.of("non_finite", text, counts))
+    if counts := evidence.out_of_bounds:
+        text = (
+            f"Values lie outside the bounds of {counted(counts)}. Check that the bounds and the "
+            "order of the columns are the ones that the sampler used."
+        )
+        problems.append(Problem.of("out_of_bounds", text, counts))
+    return problems

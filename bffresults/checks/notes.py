@@ -1,0 +1,47 @@
+"""Shapes of a marginal that are worth knowing but do not fail a run."""
+
+import numpy as np
+
+from ..errors import listing, quoted
+from ..stats.mixing import QUANTILE_BINS, Mixing
+from .evidence import Evidence
+
+SIDES = {
+    (True, False): "the lower bound",
+    (False, True): "the upper bound",
+    (True, True): "both bounds",
+}
+
+
+def shape_notes(evidence: Evidence, mixing: Mixing, mixed: np.ndarray) -> list[str]:
+    """Read from bins of equal mass, whose widths are the inverse of the density."""
+    names, quantiles = evidence.names[:-1], mixing.quantiles[:-1]
+    widths = np.diff(quantiles)
+    notes = []
+
+    # A bound is in the way if the density next to it is at least half of the typical one.
+    typical = np.median(widths, axis=1, keepdims=True)
+    room = np.abs(quantiles[:, [1, -2]] - evidence.bounds[:-1])
+    piled = (room <= 2 * typical) & ~evidence.constant[:-1, None]
+    if piled.any():
+        places = [
+            f"{SIDES[tuple(sides)]} of {name!r}"
+            for name, sides in zip(names, piled, strict=True)
+            if sides.any()
+        ]
+        notes.append(
+            f"Mass is piled at {listing(places)}. The result depends on that limit: widen it "
+            "unless it is physical."
+        )
+
+    left = np.minimum.accumulate(widths, axis=1)
+    right = np.minimum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]
+    noise = np.sqrt(2 * QUANTILE_BINS / mixing.diagnostics[:-1, 1:2])
+    valley = widths > np.maximum(left, right) * 1.2 * np.exp(np.minimum(4.5 * noise, 3))
+    several = valley.any(1) & (widths > 0).all(1) & mixed[:-1]
+    if several.any():
+        notes.append(
+            f"There are several modes in {quoted(names[several])}, and the walkers cross between "
+            "them. Report hdi() instead of mean ± std, since the mean may lie between modes."
+        )
+    return notes

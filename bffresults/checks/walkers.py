@@ -1,0 +1,103 @@
+"""Walkers that are stuck, or that sample somewhere else than the rest."""
+
+import numpy as np
+
+from ..display.formats import walker_cell
+from ..display.table import Table
+from ..errors import listing, quoted
+from ..stats.mixing import Mixing
+from . import chance
+from .evidence import Evidence
+from .verdict import Problem
+
+
+def walker_table(evidence: Evidence) -> Table:
+    offset = np.full(evidence.walkers, np.nan)
+    if evidence.mixing is not None:
+        offset = np.fmax.reduce(np.abs(_offsets(evidence.mixing)), axis=(0, 1))
+    columns = {
+        "acceptance": evidence.moves / (evidence.steps - 1 or np.nan),
+        "longest_stay": evidence.longest_stay,
+        "mean_log_prob": evidence.mean_log_prob,
+        "offset": offset,
+    }
+    rows = np.column_stack(list(columns.values())).tolist()
+    return Table.of(range(evidence.walkers), list(columns), rows, walker_cell, "walker")
+
+
+def stuck_walkers(evidence: Evidence) -> list[Problem]:
+    moves, stay = evidence.moves, evidence.longest_stay
+    advice = "Rerun with a longer warmup, better starting points or smaller proposals."
+    if not moves.any():
+        text = f"No walker ever moves. {advice}"
+        return [Problem.of("stuck", text, walkers=range(evidence.walkers))]
+    # Where the others move only once or twice, standing still is just a short run.
+    frozen = (moves == 0) & (np.median(moves[moves > 0]) >= 5)
+    held = ~frozen & (
+        stay >= max(evidence.steps / 4, 10 * np.quantile(stay[moves > 0], 0.5, method="lower"), 50)
+    )
+    problems = []
+    for stuck, what in (
+        (frozen, f"never moved in {evidence.steps:,} steps"),
+        (
+            held,
+            (
+                f"stayed at one state for up to {stay[held].max(initial=0):,} of "
+                f"{evidence.steps:,} steps"
+            ),
+        ),
+    ):
+        if stuck.any():
+            walkers = np.flatnonzero(stuck)
+            text = f"{_named(walkers)} {what}. {advice}"
+            problems.append(Problem.of("stuck", text, walkers=walkers))
+    return problems
+
+
+def straying_walkers(
+    evidence: Evidence, mixing: Mixing, smallest: np.ndarray, known: list[int]
+) -> list[Problem]:
+    """Walkers other than the ``known``, whose offset is beyond both chance and ``smallest``."""
+    steps, walkers = evidence.steps, evidence.walkers
+    if walkers < 3:
+        return []
+    offsets = _offsets(mixing)
+    scatter = 1.4826 * np.median(np.abs(offsets), axis=2)
+    error = np.maximum(chance.error_of_mean(mixing, steps, steps), scatter)
+    limit = chance.normal_limit(offsets.size) * error
+    # In a short run the scatter says more. As a median deviation it is 37 % efficient.
+    by_scatter = chance.student_limit(offsets.size, 0.37 * (walkers - 1)) * scatter
+    limit = np.minimum(limit, np.maximum(chance.SAFETY * by_scatter, np.sqrt(mixing.within)))
+    stray = np.abs(offsets) > np.maximum(limit, smallest)[..., None]
+    stray[..., known] = False
+    if not stray.any():
+        return []
+
+    found = np.flatnonzero(stray.any((0, 1)))
+    names = evidence.names[stray.any((0, 2))]
+    how = "lie apart from" if stray[0].any() else "spread differently than"
+    log_prob = evidence.mean_log_prob
+    below = np.median(log_prob) - log_prob[found] if np.isfinite(log_prob).all() else np.zeros(1)
+    advice = (
+        "That can be a second mode: compare the values, and rerun longer before you drop any "
+        "walker."
+    )
+    if below.min() > 5:
+        advice = (
+            f"The mean log probability is at least {below.min():.3g} below the typical "
+            "walker's, which "
+            "suggests a poor local optimum: rerun with a longer warmup or better starting points."
+        )
+    text = f"{_named(found)}: the samples {how} the other walkers' in {quoted(names)}. {advice}"
+    return [Problem.of("straying", text, names, found)]
+
+
+def _offsets(mixing: Mixing) -> np.ndarray:
+    """``(2, columns, walkers)``: each walker's mean score less the median walker's."""
+    means = mixing.halves.mean(3)
+    offsets: np.ndarray = means - np.median(means, axis=2, keepdims=True)
+    return offsets
+
+
+def _named(walkers: np.ndarray) -> str:
+    return f"Walker{'s' * (len(walkers) > 1)} {listing(walkers.tolist(), 12)}"

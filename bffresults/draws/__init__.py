@@ -1,0 +1,1 @@
+"""Parameter sets for the next simulation."""

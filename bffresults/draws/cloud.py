@@ -1,0 +1,114 @@
+"""The states that a chain visited, their Gaussian shape, and the region that is allowed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import quoted
+from ..parameters.space import ParameterSpace
+from ..stats import primitives
+from ..stats.blocks import moves
+from ..tensors import precision
+
+
+class Region:
+    """The bounds of the explicit parameters and of the implicit charges that follow from them."""
+
+    def __init__(self, space: ParameterSpace, dtype: torch.dtype) -> None:
+        self.specs = space.specs
+        self.names = space.explicit_names + space.implicit_names
+        self.lower, self.upper = space.limits(self.names).T
+        self._explicit = slice(len(space.explicit_names))
+        self._precision = space.precision(dtype)
+
+    def snap(self, sets: Tensor) -> Tensor:
+        """Put on its bound each value that storage has rounded to just outside of it."""
+        inside = sets.clamp(self.lower[self._explicit], self.upper[self._explicit])
+        return inside.where((inside - sets).abs_() <= sets.abs().mul_(self._precision), sets)
+
+    def outside(self, sets: Tensor) -> Tensor:
+        """``(sets, len(names))``: which values break their bounds."""
+        if self.specs is not None:
+            sets = torch.cat([sets, self.specs.implicit_values(sets)], dim=1)
+        return sets.lt(self.lower) | sets.gt(self.upper)
+
+    def contains(self, sets: Tensor) -> Tensor:
+        return ~self.outside(sets).any(1)
+
+    def blame(self, sets: Tensor) -> str:
+        """The parameter that most of these sets break the bounds of."""
+        worst = int(self.outside(sets).sum(0).argmax())
+        return (
+            f"{self.names[worst]!r} leaves its bounds [{self.lower[worst]:g}, "
+            f"{self.upper[worst]:g}]"
+        )
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Rows of explicit parameters in float64, walker by walker, each lasting ``weights`` steps."""
+
+    states: Tensor
+    weights: Tensor
+    mean: Tensor
+    colouring: Tensor
+    """``(rank, dim)``: takes standard normal rows to the samples' covariance."""
+    whitening: Tensor
+    """``(dim, rank)``: the way back."""
+
+    def whiten(self, sets: Tensor) -> Tensor:
+        return (sets - self.mean) @ self.whitening
+
+    def pick(self, shares: np.ndarray) -> Tensor:
+        """The rows at these shares, from 0 up to 1, of the total weight."""
+        return at_shares(self.weights, shares)
+
+
+def at_shares(weights: Tensor, shares: np.ndarray) -> Tensor:
+    cumulative = weights.cumsum(0).double()
+    targets = cumulative.new_tensor(shares) * cumulative[-1]
+    return torch.searchsorted(cumulative, targets, right=True).clamp_(max=len(weights) - 1)
+
+
+def finite_cloud(explicit: Tensor, region: Region) -> Cloud:
+    """The cloud of a chain ``(steps, walkers, dim)``, without states that are not finite."""
+    steps, walkers, _ = explicit.shape
+    starts = primitives.nonzero(moves([explicit]).T)
+    weights = starts.diff(append=starts.new_tensor([steps * walkers]))
+    states = (
+        explicit.flatten(0, 1).index_select(0, starts % steps * walkers + starts // steps).double()
+    )
+    finite = (states * 0).sum(1) == 0
+    if not finite.any():
+        names = [region.names[i] for i in (~states.isfinite().all(0)).nonzero()]
+        raise ValueError(f"Cannot draw: every state has NaN or infinity, in {quoted(names)}.")
+    if not finite.all():
+        states, weights = states[finite], weights[finite]
+    states = region.snap(states)
+
+    shares = weights.double() / weights.sum()
+    mean = states[0] + shares @ (states - states[0])
+    centred = (states - mean).mul_(shares.sqrt()[:, None])
+    return Cloud(states, weights, mean, *_factors(centred.T @ centred, mean, explicit.dtype))
+
+
+def _factors(covariances: Tensor, mean: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Colouring and whitening within the subspace that the samples span."""
+    std = covariances.diagonal().sqrt()
+    inverse_std = (1 / std).where(std > 0, 0)
+    # Correlations, unlike covariances, do not depend on the units.
+    variances, axes = torch.linalg.eigh(covariances * inverse_std * inverse_std[:, None])
+    rounding = axes.square().T @ (precision(dtype) * (mean.abs() * inverse_std + 1)).square()
+    spanned = variances > rounding.clamp(1e-14 * len(std), 1e-6)
+    roots, axes = variances[spanned].sqrt(), axes[:, spanned]
+    # The signs of eigenvectors differ between builds of LAPACK; a seed's draws should not.
+    axes = axes * (torch.arange(len(std), device=std.device).double().add(2).sqrt() @ axes).sign()
+    return roots[:, None] * axes.T * std, inverse_std[:, None] * axes / roots
+
+
+def distances(points: Tensor, others: Tensor) -> Tensor:
+    """Between whitened rows, whose size is near one, so that the product form loses nothing."""
+    squares = torch.addmm(others.square().sum(1), points, others.T, alpha=-2)
+    return squares.add_(points.square().sum(1, keepdim=True)).clamp_(min=0).sqrt_()

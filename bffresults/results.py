@@ -1,0 +1,343 @@
+"""Results: puts names on a run's tensors and delegates the work."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .checks.evidence import Evidence, gather_evidence
+from .checks.judge import judge
+from .checks.thresholds import Settings
+from .checks.verdict import Verdict
+from .checks.walkers import walker_table
+from .display import formats
+from .display.overview import overview_html
+from .display.table import Table
+from .draws import options
+from .draws.sets import Request, draw_sets
+from .errors import BffResultsWarning, quoted, unknown_name
+from .io.atomic import PathLike
+from .io.plain import copied
+from .io.results_file import read_results, write_results
+from .io.yaml_file import write_yaml
+from .parameters import fields
+from .parameters.priors import Priors
+from .parameters.qoi import read_index, read_likelihoods
+from .parameters.space import LOG_PROB, Columns, ParameterSpace, is_placeholder
+from .parameters.specs import Specs
+from .stats import convergence, density, intervals, summaries
+from .stats.workers import on_one_thread
+from .tensors import (
+    Borrowed,
+    Device,
+    as_chain,
+    as_log_prob,
+    compute_device,
+    read_only,
+    requested_device,
+)
+
+
+class Results:
+    """The chains of one run, with their summaries, diagnostics and draws. It never changes.
+
+    Args:
+        chain: ``(steps, walkers, dim)`` after warmup: the explicit parameters, then the logarithm
+            of each learned noise. Copied, and kept as a tensor in its dtype. Do not modify it.
+        log_prob: ``(steps, walkers)``, likewise.
+        specs: a force field's bounds and charge constraints: ``Specs``, a mapping or a path.
+        prior: one ``Prior`` for each column of the chain.
+        nuisances: the quantities of interest (QoIs) whose noise was learned, in column order.
+        qoi: QoI → its settings.
+        qoi_index: the positions ``step * walkers + walker`` of ``qoi_log_likelihood``.
+        qoi_log_likelihood: QoI → its log likelihood at those positions.
+        info: free-form plain data.
+        names: without specs, the columns' names in order; ``theta_0…`` by default.
+        bounds: without specs, name → (lower, upper) for any of the names.
+        device: ``"cpu"``, ``"cuda[:n]"``, or ``"auto"`` for CUDA where it pays.
+    """
+
+    def __init__(
+        self,
+        chain: Any,
+        log_prob: Any,
+        specs: Any = None,
+        prior: Iterable[Any] | None = None,
+        nuisances: Sequence[str] = (),
+        qoi: Mapping[str, Mapping[str, Any]] | None = None,
+        qoi_index: Any = None,
+        qoi_log_likelihood: Mapping[str, Any] | None = None,
+        info: Mapping[str, Any] | None = None,
+        *,
+        names: Iterable[str] | None = None,
+        bounds: Mapping[str, Any] | None = None,
+        device: Device = "auto",
+    ) -> None:
+        self._device = requested_device(device)
+        self.chain = as_chain(chain).to(self._device)
+        self.log_prob = as_log_prob(log_prob, self.chain)
+        self.n_samples = self.log_prob.numel()
+        self.info: dict[str, Any] = copied(fields.mapping(info or {}, "info", text_keys=False))
+
+        self.specs = None if specs is None else Specs(specs)
+        count = self.chain.shape[2] - len(nuisances)
+        real_specs = (
+            None if self.specs and is_placeholder(self.specs, self.info, count) else self.specs
+        )
+        if self.specs and (names is not None or bounds is not None):
+            raise ValueError(
+                "specs hold the names and bounds: pass either specs, or names and bounds."
+            )
+        self._space = ParameterSpace(self.chain.shape[2], real_specs, nuisances, names, bounds)
+        self.names = self._space.names
+        self.explicit_names = self._space.explicit_names
+        self.implicit_names = self._space.implicit_names
+        self.nuisances = self._space.nuisances
+        self.nuisance_names = self._space.nuisance_names
+
+        self.prior = None if prior is None else Priors(prior)
+        if self.prior is not None:
+            self._space.check_prior(self.prior)
+        self.qoi: dict[str, dict[str, Any]] = copied(fields.mapping(qoi or {}, "qoi"))
+        self.qoi_index = read_index(qoi_index, self.n_samples)
+        self.qoi_log_likelihood = read_likelihoods(qoi_log_likelihood, self.qoi_index)
+
+    @classmethod
+    def load(cls, fn_in: PathLike, device: Device = "auto") -> "Results":
+        """Open a ``results.pt`` of ours or of BFF. Corruption is detected, and no code runs."""
+        requested_device(device)
+        try:
+            stored = read_results(fn_in)
+            return cls._sharing(stored, device)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"Cannot open {os.fspath(fn_in)}: {str(error).rstrip('.')}.") from None
+
+    def save(self, fn_out: PathLike) -> None:
+        """Write one file. If that fails, a file already there stays as it was."""
+        write_results(fn_out, self._arguments())
+
+    def to(self, device: Device) -> "Results":
+        """The same run on another device."""
+        return self._sharing(self._arguments(), device)
+
+    @cached_property
+    def samples(self) -> np.ndarray:
+        """``(n_samples, len(names))`` in float64, step by step, with each noise as sigma."""
+        return read_only(self._space.physical(self.chain.flatten(0, 1)))
+
+    @property
+    def map(self) -> dict[str, float]:
+        """The state with the highest finite log probability."""
+        state = self.chain.flatten(0, 1)[self._map_index(), None]
+        return dict(zip(self.names, self._space.physical(state)[0].tolist(), strict=True))
+
+    def summary(self) -> Table:
+        """name → ``mean, std, median, q16, q84, mode, map``. Without a MAP, ``map`` is NaN."""
+        best = dict.fromkeys(self.names, math.nan) if self._best is None else self.map
+        rows = ([*row, best[name]] for name, row in zip(self.names, self._summary, strict=True))
+        return Table.of(self.names, (*summaries.SUMMARY, "map"), rows, formats.summary_cell)
+
+    def write_summary(self, fn_out: PathLike) -> None:
+        """Write ``summary()`` as YAML."""
+        self.summary().to_yaml(fn_out)
+
+    def covariance(self) -> Table:
+        """name → name → covariance, with divisor N. ``np.asarray`` gives the matrix."""
+        return Table.of(self.names, self.names, self._covariance.tolist())
+
+    def correlation(self) -> Table:
+        """name → name → Pearson's correlation. ``np.asarray`` gives the matrix."""
+        rows = summaries.correlation(self._covariance).tolist()
+        return Table.of(self.names, self.names, rows, formats.correlation_cell)
+
+    def hdi(self, prob: float = options.CONFIDENCE) -> dict[str, list[tuple[float, float]]]:
+        """name → the intervals of highest density that together hold ``prob`` of the mass."""
+        columns = self._columns(self.names)
+        limits = self._space.limits(columns.names)
+        found = intervals.hdi(columns.parts, limits, fields.probability(prob, "prob"))
+        return dict(zip(self.names, (found[i] for i in columns.places(self.names)), strict=True))
+
+    def mcse(self) -> Table:
+        """name → the Monte Carlo standard error of its ``mean``, ``std`` and ``median``."""
+        columns = self._columns(self.names)
+        rows = columns.rows(summaries.mcse(columns.parts), self.names)
+        return Table.of(self.names, summaries.MCSE, rows, formats.error_cell)
+
+    def density(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The marginal density as (grid, values). The grid ascends, but not evenly."""
+        grid, values = density.density(self._columns([name]).parts[0], self._space.limits([name]))
+        return grid.cpu().numpy(), values.cpu().numpy()
+
+    def prior_density(self, name: str, grid: Any) -> np.ndarray | None:
+        """The prior of a column of the chain, not cut by bounds; None if ``name`` has none."""
+        sampled = self._space.column_names
+        if name not in sampled and name not in self:
+            raise KeyError(unknown_name(name, self.names))
+        if self.prior is None or name not in sampled:
+            return None
+        points = torch.from_numpy(np.array(grid, dtype=float))
+        return self.prior[sampled.index(name)].log_prob(points).exp().numpy()
+
+    def diagnostics(self, names: Iterable[str] | None = None) -> Table:
+        """name → rank-normalized split ``rhat``, ``ess_bulk`` and ``ess_tail``.
+
+        By default for the chain's columns and ``log_prob``; on request for any of ``self.names``.
+        """
+        if names is None:
+            names = (*self._space.column_names, LOG_PROB)
+        wanted = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+        rows: list[list[float]] = []
+        if wanted:
+            columns = self._columns(wanted, sampler_rows=True)
+            rows = columns.rows(convergence.diagnose(columns.parts), wanted)
+        return Table.of(wanted, convergence.DIAGNOSTICS, rows, formats.diagnostics_cell)
+
+    def check(self, rhat_tol: float | None = None, ess_min: float | None = None) -> Verdict:
+        """Whether to trust the run. Thresholds default to the run's own, else 1.01 and 400."""
+        settings = Settings.of(self.info, rhat_tol, ess_min)
+        return judge(self._evidence, settings)
+
+    def walker_stats(self) -> Table:
+        """walker → ``acceptance``, ``longest_stay``, ``mean_log_prob`` and ``offset``."""
+        return walker_table(self._evidence)
+
+    def draw(
+        self,
+        n: int = options.COUNT,
+        *,
+        distribution: str = options.DISTRIBUTION,
+        confidence: float = options.CONFIDENCE,
+        seed: int | np.random.Generator | None = None,
+        include_mean: bool = False,
+        include_map: bool = False,
+        implicit: bool = False,
+        decimals: int | None = None,
+        fn_out: PathLike | None = None,
+        overwrite: bool = False,
+    ) -> dict[str, np.ndarray]:
+        """Parameter sets to simulate, as name → values. Every set is within its bounds.
+
+        Args:
+            n: how many sets follow the mean and the MAP.
+            distribution: ``representative`` (the visited states that together stand best for the
+                posterior), ``empirical``, ``normal``, ``kde`` or ``uniform``.
+            confidence: the mass of the central intervals whose box ``uniform`` fills.
+            seed: an integer or a NumPy generator.
+            include_mean: put the mean first.
+            include_map: put the MAP next.
+            implicit: give the implicit charges too.
+            decimals: round the charges so that every constraint still holds exactly.
+            fn_out: also write the YAML that ``bff validate`` reads.
+            overwrite: replace ``fn_out`` if it exists.
+        """
+        request = Request(
+            n, distribution, confidence, seed, include_mean, include_map, implicit, decimals
+        )
+        if fn_out is not None and not overwrite and Path(fn_out).expanduser().exists():
+            raise FileExistsError(
+                f"{os.fspath(fn_out)} exists. Choose another name, or set overwrite."
+            )
+        best = self._map_index() if include_map else None
+        sets, cautions = on_one_thread(lambda: draw_sets(self.chain, self._space, best, request))
+        if not (verdict := self.check()):
+            cautions.insert(
+                0,
+                f"Drawing from a run that fails check(). {verdict.headline} {verdict.problems[0]}",
+            )
+        for caution in cautions:
+            warnings.warn(caution, BffResultsWarning, stacklevel=2)
+        if fn_out is not None:
+            write_yaml(fn_out, {name: values.tolist() for name, values in sets.items()})
+        return sets
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self:
+            raise KeyError(unknown_name(name, self.names))
+        return self.samples[:, self.names.index(name)]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def _ipython_key_completions_(self) -> tuple[str, ...]:
+        return self.names
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or hasattr(type(self), name):
+            raise AttributeError(
+                f"A Results does not change. Build a new one with the {name} you want."
+            )
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        steps, walkers, _ = self.chain.shape
+        return (
+            f"Results({steps:,} steps × {walkers:,} walkers, "
+            f"{str(self.chain.dtype).removeprefix('torch.')} "
+            f"on {self.chain.device}: {quoted(self.names, 12)})"
+        )
+
+    def _repr_html_(self) -> str:
+        return overview_html(repr(self), self.check(), self.summary())
+
+    @classmethod
+    def _sharing(cls, arguments: dict[str, Any], device: Device) -> "Results":
+        tensors: dict[str, Any] = {key: Borrowed(arguments[key]) for key in ("chain", "log_prob")}
+        return cls(**arguments | tensors, device=device)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "chain": self.chain,
+            "log_prob": self.log_prob,
+            "specs": self.specs and self.specs.to_dict(),
+            "prior": self.prior and self.prior.to_dicts(),
+            "nuisances": list(self.nuisances),
+            "qoi": self.qoi,
+            "qoi_index": self.qoi_index,
+            "qoi_log_likelihood": self.qoi_log_likelihood,
+            "info": self.info,
+            "names": None if self.specs else list(self.explicit_names),
+            "bounds": None if self.specs else {k: list(v) for k, v in self._space.bounds.items()},
+        }
+
+    def _columns(self, names: Iterable[str], *, sampler_rows: bool = False) -> Columns:
+        device = compute_device(self.chain, self._device)
+        chain, log_prob = self.chain.to(device), self.log_prob.to(device) if sampler_rows else None
+        return on_one_thread(lambda: self._space.columns(chain, names, log_prob))
+
+    def _map_index(self) -> int:
+        if self._best is None:
+            raise ValueError(
+                "There is no MAP: no state has a finite log_prob. Check the model that gave it."
+            )
+        return self._best
+
+    @cached_property
+    def _best(self) -> int | None:
+        return on_one_thread(lambda: summaries.best_state(self.log_prob))
+
+    @cached_property
+    def _summary(self) -> list[list[float]]:
+        columns = self._columns(self.names)
+        values = summaries.summarize(columns.parts, self._space.limits(columns.names))
+        return columns.rows(values, self.names)
+
+    @cached_property
+    def _covariance(self) -> Tensor:
+        columns = self._columns(self.names)
+        places = columns.places(self.names)
+        return summaries.covariance(columns.parts)[places][:, places].cpu()
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        names = (*self._space.column_names, *self.implicit_names, LOG_PROB)
+        return gather_evidence(self._columns(names, sampler_rows=True), self._space)
