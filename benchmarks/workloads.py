@@ -34,3 +34,18 @@ REFERENCE = {
     "wide": lambda: autoregressive(1000, 4, 1000, np.float64),
     "long": lambda: metropolis(10_000, 100, 20, np.float64),
 }
+
+
+def _rounded(chain, log_prob):
+    return chain.round(), log_prob
+
+
+OTHER_SHAPES = {
+    "BFF-sized, 601 × 30 × 6": lambda: metropolis(601, 30, 6, np.float32, thin=10),
+    "Stan-sized, 1,000 × 4 × 10": lambda: autoregressive(1000, 4, 10, np.float64),
+    "two walkers, 500,001 × 2 × 3": lambda: metropolis(500_001, 2, 3, np.float64),
+    "short walkers, 21 × 10,000 × 8": lambda: metropolis(21, 10_000, 8, np.float32),
+    "many columns, 100 × 4 × 10,000": lambda: autoregressive(100, 4, 10_000, np.float32),
+    "heavy ties, 2,000 × 20 × 30": lambda: _rounded(*autoregressive(2000, 20, 30, np.float64)),
+    "slow, 5,000 × 20 × 12": lambda: autoregressive(5000, 20, 12, np.float64, (0.99, 0.9999)),
+}

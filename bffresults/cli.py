@@ -150,6 +150,8 @@ def draw(
     """Draw parameter sets to simulate."""
     from .display.sets import sets_text
 
+    if out is not None and out.exists() and out.samefile(file):
+        raise ValueError(f"--out would replace the run {file} itself. Choose another name.")
     sets = _load(file, device).draw(
         n,
         distribution=distribution,

@@ -19,7 +19,7 @@ def diagnose(
     """
     chain = as_chain(Borrowed(chain))
     chain = chain.to(compute_device(chain, requested_device(device)))
-    parts, rows = [chain], ParameterSpace(chain.shape[2], None, (), names, None).names
+    parts, rows = [chain], ParameterSpace(chain.shape[2], names=names).names
     if log_prob is not None:
         parts.append(as_log_prob(Borrowed(log_prob), chain)[..., None])
         rows += (LOG_PROB,)

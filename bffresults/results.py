@@ -30,7 +30,7 @@ from .io.yaml_file import write_yaml
 from .parameters import fields
 from .parameters.priors import Priors
 from .parameters.qoi import read_index, read_likelihoods
-from .parameters.space import LOG_PROB, Columns, ParameterSpace, is_placeholder
+from .parameters.space import LOG_PROB, Columns, ParameterSpace
 from .parameters.specs import Specs
 from .stats import convergence, density, intervals, summaries
 from .stats.workers import on_one_thread
@@ -87,15 +87,10 @@ class Results:
         self.info: dict[str, Any] = copied(fields.mapping(info or {}, "info", text_keys=False))
 
         self.specs = None if specs is None else Specs(specs)
-        count = self.chain.shape[2] - len(nuisances)
-        real_specs = (
-            None if self.specs and is_placeholder(self.specs, self.info, count) else self.specs
+        signed = self.info.get("specifications_fingerprint") is not None
+        self._space = ParameterSpace(
+            self.chain.shape[2], self.specs, nuisances, names, bounds, signed=signed
         )
-        if self.specs and (names is not None or bounds is not None):
-            raise ValueError(
-                "specs hold the names and bounds: pass either specs, or names and bounds."
-            )
-        self._space = ParameterSpace(self.chain.shape[2], real_specs, nuisances, names, bounds)
         self.names = self._space.names
         self.explicit_names = self._space.explicit_names
         self.implicit_names = self._space.implicit_names

@@ -10,7 +10,7 @@ def rounded(value: float, uncertainty: float) -> str:
         return significant(value, 7)
     # Digits beyond a float's own are noise.
     place = max(_exponent(uncertainty, 2) - 1, _exponent(value, 16) - 15 if value else -400)
-    size = _exponent(max(abs(value), uncertainty), 16)
+    size = max(_exponent(max(abs(value), uncertainty), 16), place + 1)
     # Plain decimals, unless they would be mostly zeros.
     power = size if size < -4 or place > 3 else 0
     digits = round(Decimal(value).scaleb(-place))

@@ -90,16 +90,21 @@ def finite_cloud(explicit: Tensor, region: Region) -> Cloud:
 
     shares = weights.double() / weights.sum()
     mean = states[0] + shares @ (states - states[0])
-    centred = (states - mean).mul_(shares.sqrt()[:, None])
-    return Cloud(states, weights, mean, *_factors(centred.T @ centred, mean, explicit.dtype))
+    return Cloud(states, weights, mean, *_factors(states - mean, shares, mean, explicit.dtype))
 
 
-def _factors(covariances: Tensor, mean: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+def _factors(
+    centred: Tensor, shares: Tensor, mean: Tensor, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
     """Colouring and whitening within the subspace that the samples span."""
-    std = covariances.diagonal().sqrt()
+    unit = centred.abs().amax(0).clamp(min=1e-300)  # so that no square under- or overflows
+    scaled = centred.div_(unit).mul_(shares.sqrt()[:, None])
+    products = scaled.T @ scaled
+    norms = products.diagonal().sqrt()
+    std = norms * unit
     inverse_std = (1 / std).where(std > 0, 0)
     # Correlations, unlike covariances, do not depend on the units.
-    variances, axes = torch.linalg.eigh(covariances * inverse_std * inverse_std[:, None])
+    variances, axes = torch.linalg.eigh((products / norms / norms[:, None]).nan_to_num(0))
     rounding = axes.square().T @ (precision(dtype) * (mean.abs() * inverse_std + 1)).square()
     spanned = variances > rounding.clamp(1e-14 * len(std), 1e-6)
     roots, axes = variances[spanned].sqrt(), axes[:, spanned]

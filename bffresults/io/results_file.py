@@ -24,7 +24,7 @@ OUR_FIELDS = ("names", "bounds")
 def write_results(path: PathLike, fields: Mapping[str, Any]) -> None:
     """Write the arguments of ``Results``, with the specs and the prior as dicts."""
     index = fields["qoi_index"]
-    content = {
+    content: dict[str, Any] = {
         "format": OURS if fields["specs"] is None else BFF_FORMAT,
         "chain": _stored(fields["chain"]),
         "log_prob": _stored(fields["log_prob"]),
@@ -33,6 +33,10 @@ def write_results(path: PathLike, fields: Mapping[str, Any]) -> None:
         **{key: plain(fields[key], key) for key in METADATA},
         OURS: {"version": VERSION, **{key: plain(fields[key], key) for key in OUR_FIELDS}},
     }
+    # BFF cannot read bfloat16, and float32 holds it exactly.
+    widened = [key for key in ("chain", "log_prob") if fields[key].dtype == torch.bfloat16]
+    content |= {key: content[key].float() for key in widened}
+    content[OURS]["bfloat16"] = widened
     write_archive(path, content)
 
 
@@ -55,7 +59,10 @@ def read_results(path: PathLike) -> dict[str, Any]:
             )
     if missing := [key for key in BFF_FIELDS if key not in content]:
         raise UnreadableError(f"it lacks {quoted(missing)}")
-    return {key: content[key] for key in BFF_FIELDS} | {key: ours.get(key) for key in OUR_FIELDS}
+    fields = {key: content[key] for key in BFF_FIELDS} | {key: ours.get(key) for key in OUR_FIELDS}
+    return fields | {
+        key: torch.as_tensor(fields[key]).bfloat16() for key in ours.get("bfloat16", ())
+    }
 
 
 def _stored(data: Tensor | np.ndarray) -> Tensor:

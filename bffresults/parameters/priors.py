@@ -95,7 +95,7 @@ class Priors(Sequence[Prior]):
         for index, (name, ends) in enumerate(zip(labels, bounds, strict=True)):
             a, b = fields.interval(ends, name or f"column {index}")
             if dist_type.lower() == "normal":
-                a, b = (a + b) / 2, (b - a) / 5
+                a, b = (a + b) / 2, 0.2 * (b - a)
             priors.append(Prior(dist_type, a, b, name))
         return cls([*priors, *(Prior("normal", -2, 2, name) for name in nuisance_names)])
 

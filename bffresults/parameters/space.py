@@ -45,18 +45,27 @@ class ParameterSpace:
     def __init__(
         self,
         dim: int,
-        specs: Specs | None,
-        nuisances: Iterable[str],
-        names: Iterable[str] | None,
-        bounds: Mapping[str, Any] | None,
+        specs: Specs | None = None,
+        nuisances: Iterable[str] = (),
+        names: Iterable[str] | None = None,
+        bounds: Mapping[str, Any] | None = None,
+        *,
+        signed: bool = False,
     ) -> None:
-        self.specs = specs
+        """``signed`` says that BFF took a fingerprint of the specs, so they are a user's own."""
+        if specs is not None and (names is not None or bounds is not None):
+            raise ValueError(
+                "specs hold the names and bounds: pass either specs, or names and bounds."
+            )
         self.nuisances = _texts(nuisances, "nuisances")
+        count = dim - len(self.nuisances)
+        if specs is not None and not signed and _is_placeholder(specs, count):
+            specs = None
+        self.specs = specs
         self.nuisance_names = tuple(f"noise {qoi}" for qoi in self.nuisances)
         self.log_noise_names = tuple(f"log {name}" for name in self.nuisance_names)
         self.implicit_names: tuple[str, ...] = ()
         if specs is None:
-            count = dim - len(self.nuisances)
             self.explicit_names = _numbered(count) if names is None else _texts(names, "names")
             self.parameter_names = self.explicit_names
             self.bounds = _read_bounds(bounds or {}, self.explicit_names)
@@ -157,11 +166,10 @@ class ParameterSpace:
         return joined if columns.names == self.names else joined.take(columns.places(self.names), 1)
 
 
-def is_placeholder(specs: Specs, info: Mapping[str, Any], count: int) -> bool:
-    """Whether these are the specs that BFF makes up for ``count`` parameters that have none."""
+def _is_placeholder(specs: Specs, count: int) -> bool:
+    """Whether BFF made these specs up. Their columns are then in numeric order, not sorted."""
     made_up = dict.fromkeys(_numbered(count), PLACEHOLDER_BOUNDS)
-    unsigned = info.get("specifications_fingerprint") is None
-    return unsigned and specs.bounds == made_up and not specs.charge_constraints
+    return specs.bounds == made_up and not specs.charge_constraints
 
 
 def _numbered(count: int) -> tuple[str, ...]:
@@ -169,7 +177,7 @@ def _numbered(count: int) -> tuple[str, ...]:
 
 
 def _texts(values: Iterable[str], label: str) -> tuple[str, ...]:
-    if not isinstance(values, str | set | frozenset):
+    if isinstance(values, Iterable) and not isinstance(values, str | set | frozenset):
         texts = tuple(values)
         if all(isinstance(text, str) for text in texts):
             return tuple(map(str, texts))

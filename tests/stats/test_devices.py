@@ -1,0 +1,124 @@
+"""The CUDA path, on a GPU where there is one and through stand-ins where there is none."""
+
+import contextlib
+
+import numpy as np
+import pytest
+import torch
+
+import bffresults as bff
+from benchmarks.workloads import metropolis
+from bffresults import tensors
+from bffresults.stats import primitives
+from tests.helpers import matrix, run_of, water_specs
+
+
+def awkward_run(thin, device="auto"):
+    """Odd length, an implicit charge, and skewed, two-moded, discrete, constant and bad columns."""
+    chain, log_prob = metropolis(601, 6, 7, np.float32, thin)
+    chain[..., :2] = chain[..., :2] * [0.02, 0.003] + [0.41, 0.31]
+    chain[..., 3] += 20 * (chain[..., 0] > 0.41)
+    chain[..., 4] = chain[..., 4] > 0
+    chain[..., 5] = 0
+    chain[3, 2, 6] = np.nan
+    return bff.Results(chain, log_prob, water_specs(), nuisances=list("abcde"), device=device)
+
+
+def everything(results):
+    tables = (
+        results.summary,
+        results.diagnostics,
+        results.mcse,
+        results.correlation,
+        results.walker_stats,
+    )
+    intervals = np.concatenate(list(results.hdi(0.9).values()))
+    with pytest.warns(bff.BffResultsWarning):
+        sets = matrix(results.draw(4, seed=1, include_map=True))
+    arrays = (
+        *(table() for table in tables),
+        intervals,
+        results.density("noise b"),
+        results.samples,
+        sets,
+    )
+    return np.concatenate([np.ravel(np.asarray(array)) for array in arrays]), results.check().text
+
+
+def assert_same(found, expected):
+    np.testing.assert_allclose(found[0], expected[0], rtol=1e-5, atol=1e-7)
+    assert found[1] == expected[1]
+
+
+@contextlib.contextmanager
+def calling_thread_only():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("thin", [1, 10])
+def test_torch_primitives_agree_with_the_tuned_ones(thin, monkeypatch):
+    expected = everything(awkward_run(thin))
+    monkeypatch.setattr(primitives, "tuned", lambda _: False)
+    assert_same(everything(awkward_run(thin)), expected)
+
+
+@pytest.mark.parametrize("thin", [1, 10])
+@pytest.mark.parametrize("tuned", [True, False])
+def test_every_tensor_is_made_on_the_inputs_device(thin, tuned, monkeypatch):
+    expected = everything(awkward_run(thin))
+    monkeypatch.setattr(primitives, "tuned", lambda _: tuned)
+    with calling_thread_only(), torch.device("meta"):
+        assert_same(everything(awkward_run(thin)), expected)
+
+
+def test_torch_settings_do_not_change_results():
+    expected = everything(awkward_run(10))
+    torch.set_default_dtype(torch.float64)
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with calling_thread_only(), torch.autocast("cpu"):
+            assert_same(everything(awkward_run(10)), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_an_absent_device_is_refused(example):
+    with pytest.raises(RuntimeError, match="cuda:99"):
+        example.to("cuda:99")
+    for name in ("gpu", "cuda:x", "meta"):
+        with pytest.raises(ValueError, match="'auto', 'cpu', 'cuda'"):
+            example.to(name)
+    assert example.to("cpu").summary() == example.summary()
+
+
+def test_auto_picks_cuda_for_large_runs_that_fit(monkeypatch):
+    small, large = torch.empty(100, 4, 2), torch.empty(10_000, 100, 4)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**36, 2**36))
+    assert tensors.compute_device(large, None).type == "cuda"
+    assert tensors.compute_device(small, None).type == "cpu"
+    assert tensors.compute_device(large, torch.device("cpu")).type == "cpu"
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**20, 2**36))
+    assert tensors.compute_device(large, None).type == "cpu"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("thin", [1, 10])
+def test_cuda_agrees_with_the_cpu(thin):
+    on_gpu = awkward_run(thin, "cuda")
+    assert on_gpu.chain.is_cuda
+    assert_same(everything(on_gpu), everything(awkward_run(thin, "cpu")))
+
+
+@pytest.mark.cuda
+def test_cuda_runs_save_cpu_tensors_and_auto_agrees(tmp_path, rng):
+    results = run_of(rng.standard_normal((10_000, 100, 3)))
+    results.to("cuda").save(tmp_path / "results.pt")
+    assert torch.load(tmp_path / "results.pt", weights_only=True)["chain"].is_cpu
+    np.testing.assert_allclose(results.diagnostics(), results.to("cpu").diagnostics(), rtol=1e-5)
