@@ -66,6 +66,7 @@ CALLS = {
 
 
 def seconds(task):
+    time.sleep(0.3)  # JAX frees its memory in the background, which would slow the next task
     start = time.perf_counter()
     task()
     return time.perf_counter() - start

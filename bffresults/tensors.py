@@ -7,9 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .stats.workers import in_parallel, spans, worker_count
+
 Device = str | torch.device
 # An estimate of the size from which CUDA repays the transfer; not yet measured on a GPU.
 AUTO_CUDA_VALUES = 2_000_000
+PARALLEL_COPY_VALUES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,20 @@ def as_tensor(data: Any, label: str, *, copy: bool = True) -> Tensor:
         raise TypeError(
             f"{label} must hold real numbers, got {type(data).__name__} of {array.dtype}."
         )
-    # NumPy copies into huge pages, which is faster than torch's copy.
     dtype = _torch_dtype(array.dtype)
     if copy or not array.flags.writeable:
-        return torch.from_numpy(np.array(array, dtype=dtype, order="C"))
+        return torch.from_numpy(_copied(array, dtype))
     return torch.from_numpy(np.asarray(array, dtype=dtype, order="C"))
+
+
+def _copied(array: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    """NumPy asks for huge pages, which makes its copies faster than torch's."""
+    if array.size < PARALLEL_COPY_VALUES:
+        return np.array(array, dtype=dtype, order="C")
+    copy = np.empty(array.shape, dtype)
+    shares = spans(len(array), -(-len(array) // worker_count()))
+    in_parallel(lambda rows: np.copyto(copy[rows], array[rows]), shares)
+    return copy
 
 
 def _torch_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -111,7 +111,7 @@ def test_bff_opens_a_bare_run_with_specs(dtype, tmp_path):
 
 def test_bff_refuses_a_run_without_specs(tmp_path):
     run_of(water_chain(), names=["b", "a"]).save(tmp_path / "results.pt")
-    with pytest.raises(ValueError, match="results.pt"):
+    with pytest.raises(ValueError, match=r"results\.pt"):
         peer.Results.load(tmp_path / "results.pt")
 
 

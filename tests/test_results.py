@@ -130,9 +130,9 @@ import numpy as np, torch
 def state():
     with ThreadPoolExecutor(1) as new_thread:
         threads = torch.get_num_threads(), new_thread.submit(torch.get_num_threads).result()
-    generators = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+    seeds = torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
     allowed = set(torch.serialization.get_safe_globals())
-    return threads, generators, allowed, torch.get_default_dtype(), torch.is_grad_enabled(), np.geterr()
+    return threads, seeds, allowed, torch.get_default_dtype(), torch.is_grad_enabled(), np.geterr()
 
 def rhat(_=None):
     return bff.Results.load({str(EXAMPLE)!r}).diagnostics()["log_prob"]["rhat"]

@@ -4,7 +4,7 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-from scipy import special
+import scipy  # loads scipy.special on first use
 
 from ..stats.mixing import Mixing
 
@@ -25,12 +25,16 @@ def normal_limit(tests: int) -> float:
 
 def student_limit(tests: int, degrees: float) -> float:
     """As ``normal_limit``, for an error that is itself estimated."""
-    return float(-special.stdtrit(degrees, FALSE_ALARMS / (2 * tests))) if degrees > 0 else math.inf
+    return (
+        float(-scipy.special.stdtrit(degrees, FALSE_ALARMS / (2 * tests)))
+        if degrees > 0
+        else math.inf
+    )
 
 
 def variance_ratio_limit(tests: int, degrees: int) -> float:
     """How many times its expectation a sample variance can be."""
-    return float(special.chdtri(degrees, FALSE_ALARMS / tests)) / degrees
+    return float(scipy.special.chdtri(degrees, FALSE_ALARMS / tests)) / degrees
 
 
 def effective_per_half(mixing: Mixing, steps: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Whether the walkers together began somewhere else than they ended."""
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from ..errors import quoted
 from ..stats.mixing import Mixing, end_steps
@@ -61,7 +61,7 @@ def _chance_shift(evidence: Evidence, mixing: Mixing, changes: np.ndarray) -> np
 
 def _trending(course: np.ndarray) -> np.ndarray:
     """Columns that go one way more steadily than a random walk does."""
-    advances = np.diff(ndtr(course))
+    advances = np.diff(scipy.special.ndtr(course))
     columns, count = advances.shape
     error = chance.SAFETY * advances.std(1, ddof=1) / np.sqrt(count)
     trending: np.ndarray = (

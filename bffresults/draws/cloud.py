@@ -26,6 +26,8 @@ class Region:
     def snap(self, sets: Tensor) -> Tensor:
         """Put on its bound each value that storage has rounded to just outside of it."""
         inside = sets.clamp(self.lower[self._explicit], self.upper[self._explicit])
+        if torch.equal(inside, sets):
+            return sets
         return inside.where((inside - sets).abs_() <= sets.abs().mul_(self._precision), sets)
 
     def outside(self, sets: Tensor) -> Tensor:
@@ -99,12 +101,16 @@ def _factors(
     """Colouring and whitening within the subspace that the samples span."""
     unit = centred.abs().amax(0).clamp(min=1e-300)  # so that no square under- or overflows
     scaled = centred.div_(unit).mul_(shares.sqrt()[:, None])
-    products = scaled.T @ scaled
-    norms = products.diagonal().sqrt()
+    norms = scaled.square().sum(0).sqrt()
     std = norms * unit
     inverse_std = (1 / std).where(std > 0, 0)
-    # Correlations, unlike covariances, do not depend on the units.
-    variances, axes = torch.linalg.eigh((products / norms / norms[:, None]).nan_to_num(0))
+    # The axes of the correlations, which unlike covariances do not depend on the units.
+    scaled /= norms.clamp(min=1e-300)
+    if len(scaled) >= len(std):
+        variances, axes = torch.linalg.eigh(scaled.T @ scaled)
+    else:
+        axes, singular_values, _ = torch.linalg.svd(scaled.T, full_matrices=False)
+        axes, variances = axes.flip(1), singular_values.flip(0).square()
     rounding = axes.square().T @ (precision(dtype) * (mean.abs() * inverse_std + 1)).square()
     spanned = variances > rounding.clamp(1e-14 * len(std), 1e-6)
     roots, axes = variances[spanned].sqrt(), axes[:, spanned]

@@ -43,6 +43,8 @@ def _plain_leaf(value: Any, label: str) -> Any:
         isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fiubUO"
     ):
         return plain(value.tolist(), label)
+    if isinstance(value, set):
+        return {plain(item, label) for item in value}
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if value is None or isinstance(value, bool):

@@ -44,6 +44,7 @@ _TORCH_GLOBALS = {
 _NUMPY_GLOBALS: dict[str, Any] = {
     "numpy ndarray": np.ndarray,
     "numpy dtype": np.dtype,
+    "__builtin__ bytes": bytes,  # the data of an empty array
     **{
         f"numpy.{core}.multiarray {name}": example.__reduce__()[0]
         for core in ("core", "_core")
@@ -125,7 +126,10 @@ def _check_globals(pickled: bytes) -> None:
 
 
 def _load(stream: BinaryIO) -> Any:
-    needed = [(value, name.replace(" ", ".")) for name, value in _NUMPY_GLOBALS.items()]
+    needed = [
+        (value, name.replace("__builtin__", "builtins").replace(" ", "."))
+        for name, value in _NUMPY_GLOBALS.items()
+    ]
     with _settings:
         # Leaving safe_globals removes its entries, also those that the user had allowed before.
         allowed = torch.serialization.get_safe_globals()

@@ -28,25 +28,26 @@ class ChargeConstraint:
         required = ("selection", "target", "scope", "implicit", "coefficients")
         data = fields.record(data, "a charge constraint", required, ["fixed_charge"])
         label = f"constraint {data['selection']!r}"
-        if data["scope"] not in SCOPES:
+        scope = str(data["scope"]).lower()
+        if scope not in SCOPES:
             raise ValueError(
                 f"The scope of {label} must be 'residue' or 'system', got {data['scope']!r}."
             )
+        terms = fields.mapping(data["coefficients"], f"'coefficients' of {label}")
         coefficients = {
             str(name): fields.number(value, f"The coefficient of {name!r} in {label}")
-            for name, value in fields.mapping(
-                data["coefficients"], f"'coefficients' of {label}"
-            ).items()
+            for name, value in terms.items()
         }
         implicit = str(data["implicit"])
         if not coefficients.get(implicit):
             raise ValueError(
-                f"The implicit charge {implicit!r} of {label} needs a nonzero coefficient."
+                f"The implicit charge {implicit!r} of {label} needs a nonzero coefficient; "
+                f"those given are for {quoted(coefficients)}."
             )
         return cls(
             str(data["selection"]),
             fields.number(data["target"], f"The target of {label}"),
-            str(data["scope"]),
+            scope,
             implicit,
             coefficients,
             fields.number(data.get("fixed_charge", 0), f"The fixed_charge of {label}"),

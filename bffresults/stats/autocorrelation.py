@@ -52,7 +52,7 @@ def autocorrelation_time(series: Tensor, *, slow: bool = False, pooled: bool = T
 
 def _estimators(series: Tensor, slow: bool) -> Iterator[Callable[[Tensor, Tensor], Tensor]]:
     length = series.shape[2]
-    if not slow and length > PRODUCT_LAGS and primitives.has_exact_matmul(series):
+    if not slow and length > PRODUCT_LAGS:
         yield _by_products
     yield partial(_by_fft, lags=min(length, max(500, length // 8)), dtype=torch.float32)
     yield partial(_by_fft, lags=length, dtype=torch.float64)
@@ -66,17 +66,22 @@ def _centre(series: Tensor, means: Tensor, padded: Tensor) -> Tensor:
 
 
 def _by_products(series: Tensor, means: Tensor) -> Tensor:
-    """The first L lags. With a series folded into lines of L, they are diagonals of AᵀA."""
+    """The first L lags. With a series folded into lines of L, they are diagonals of products."""
     rows, chains, length = series.shape
     lags = PRODUCT_LAGS
     padded_length = (-(-length // lags) + 1) * lags
-    # One spare line lets the same memory be read a line further on, as a contiguous batch.
-    memory = series.new_empty(rows * chains * padded_length + lags)
-    memory[-lags:] = 0
-    lines, next_lines = memory[:-lags].view(rows, -1, lags), memory[lags:].view(rows, -1, lags)
+    # The same memory is read from three starts: A itself, one value before, and a line after that.
+    size = rows * chains * padded_length
+    memory = series.new_empty(size + lags)
+    memory[0] = memory[size:] = 0
+    before, lines, after = (
+        memory[start : start + size].view(rows, -1, lags) for start in (0, 1, lags)
+    )
     _centre(series, means, lines.view(rows, chains, padded_length))
-    products = torch.cat([lines.mT @ lines, lines.mT @ next_lines], dim=2)
-    diagonals = products.as_strided((rows, lags, lags), (2 * lags * lags, 2 * lags + 1, 1))
+    products = torch.cat(
+        [primitives.cross_products(lines, other) for other in (before, after)], dim=2
+    )
+    diagonals = products.as_strided((rows, lags, lags), (2 * lags * lags, 2 * lags + 1, 1), 1)
     return diagonals.sum(1, dtype=torch.float64) / (chains * length)
 
 

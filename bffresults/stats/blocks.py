@@ -91,7 +91,7 @@ def map_blocks(
                 values[target] = states[index][:, source].T
             else:
                 chains = as_chains(by_walker, layout.length)
-                values[target].view(chains.shape).copy_(chains)
+                primitives.copy_transposed(values[target].view(chains.shape), chains)
             if left_out.numel():
                 left_out[target] = by_walker[:, :, layout.length]
         finite = (values.amax(1) * 0 + values.amin(1) * 0 + (left_out * 0).sum(1)) == 0

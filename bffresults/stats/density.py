@@ -118,7 +118,8 @@ def _room(low: Tensor, high: Tensor, used: Tensor, bounds: Tensor) -> tuple[Tens
     """How far each segment may spread: up to a bound, or part of the way to its neighbour."""
     lower, upper = bounds[:, :1], bounds[:, 1:]
     # A bound gives way to samples beyond it: none of them is ever ignored.
-    floor, ceiling = lower.minimum(low), upper.maximum(high)
+    floor = lower.minimum(low[:, :1]).expand_as(low).clone()
+    ceiling = upper.maximum(high[:, -1:]).expand_as(high).clone()
     step = ((low[:, 1:] - high[:, :-1]) * 0.4).where(used[:, 1:], torch.inf)
     floor[:, 1:] = floor[:, 1:].maximum(low[:, 1:] - step)
     ceiling[:, :-1] = ceiling[:, :-1].minimum(high[:, :-1] + step)
@@ -132,7 +133,8 @@ def _atoms(low: Tensor, high: Tensor, floor: Tensor, ceiling: Tensor) -> tuple[T
     narrow = narrow.where(narrow.isfinite(), (low.abs() * 1e-9).where(low != 0, 1e-9))
     # Beside smooth segments, a stuck walker must not tower over the posterior.
     widest = (high - low).amax(1, keepdim=True)
-    width = (widest / 2).where(widest > 0, narrow)
+    resolvable = low.abs() * 1e-12
+    width = (widest / 2).where(widest > 0, narrow).maximum(resolvable)
     pinned = floor == ceiling
     room_below, room_above = (room.where(~pinned, width) for room in (low - floor, ceiling - low))
     above = room_above.minimum(width - room_below.minimum(width / 2))

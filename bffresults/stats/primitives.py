@@ -4,6 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .workers import spans
+
+# What fits a core's own cache.
+TILE_VALUES = 120_000
+
 
 def tuned(tensor: Tensor) -> bool:
     """Whether the CPU forms apply. Tests replace this to run the CUDA forms without a GPU."""
@@ -23,17 +28,22 @@ def argsort(rows: Tensor) -> tuple[Tensor, Tensor]:
         return order, nonzero(torch.nn.functional.pad(ordered.diff() == 0, (0, 1)))
     length = rows.shape[1]
     index_bits = (1 << (length - 1).bit_length()) - 1
-    # Floats that are not negative order as their bit patterns do.
-    order = (rows - rows.amin(1, keepdim=True)).view(torch.int64)
-    keys = order.numpy()
-    keys &= ~index_bits
-    keys |= np.arange(length)
-    keys.sort(axis=1)
-    flat = keys.ravel()
-    close = (flat[1:] ^ flat[:-1]).view(np.uint64) <= index_bits
-    close[length - 1 :: length] = False
-    keys &= index_bits
-    return order, torch.from_numpy(_settle(rows.numpy(), flat, np.flatnonzero(close)))
+    values, index = rows.numpy(), np.arange(length)
+    order, close = np.empty(values.shape, dtype=np.int64), np.zeros(values.shape, dtype=bool)
+    least = rows.amin(1, keepdim=True).numpy()
+    for tile in spans(len(values), TILE_VALUES // length):
+        keys = order[tile]
+        # Floats that are not negative order as their bit patterns do.
+        np.subtract(values[tile], least[tile], out=keys.view(float))
+        keys &= ~index_bits
+        keys |= index
+        keys.sort(axis=1)
+        flat = keys.ravel().view(np.uint64)
+        np.less_equal(flat[1:] ^ flat[:-1], index_bits, out=close[tile].ravel()[:-1])
+        keys &= index_bits
+    close[:, -1] = False
+    ties = _settle(values, order.ravel(), np.flatnonzero(close))
+    return torch.from_numpy(order), torch.from_numpy(ties)
 
 
 def _settle(rows: np.ndarray, order: np.ndarray, close: np.ndarray) -> np.ndarray:
@@ -65,7 +75,23 @@ def nonzero(mask: Tensor) -> Tensor:
     return torch.from_numpy(np.flatnonzero(mask.numpy()))
 
 
-def has_exact_matmul(tensor: Tensor) -> bool:
-    """Whether float32 products keep every digit, which TF32 and bfloat16 modes do not."""
-    precision = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
-    return tuned(tensor) and precision in ("none", "ieee") and not torch.is_autocast_enabled("cpu")
+def copy_transposed(target: Tensor, source: Tensor) -> None:
+    """Copy a view whose last dimension has a long stride. Tiles of it stay in the cache."""
+    if not tuned(target) or source.dtype == torch.bfloat16:
+        target.copy_(source)
+        return
+    into, values = target.numpy(), source.numpy()
+    length = values.shape[-1]
+    for tile in spans(length, max(32, TILE_VALUES * length // values.size)):
+        into[..., tile] = values[..., tile]
+
+
+def cross_products(left: Tensor, right: Tensor) -> Tensor:
+    """``left.mT @ right`` for tall, narrow float32 batches, with all of float32's digits."""
+    if not tuned(left):
+        # Torch can be set to multiply float32 with fewer digits, but never float64.
+        return left.double().mT @ right.double()
+    a, b = left.numpy().swapaxes(1, 2), right.numpy()
+    # For products this short, NumPy's BLAS starts no threads of its own.
+    first, *rest = (a[:, :, rows] @ b[:, rows] for rows in spans(b.shape[1], 1000))
+    return torch.from_numpy(np.add.reduce([first, *rest], dtype=float) if rest else first)

@@ -80,7 +80,7 @@ class Ranked:
         """
         scores = table.new_empty(self._order.shape)
         if self._cumulative is None or self._repeats is None:
-            scores.scatter_(1, self._order, table[::2].expand_as(scores))
+            scores.scatter_(1, self._order, table[::2].contiguous().expand_as(scores))
         else:
             half_rank = torch.add(-1 - self._repeats, self._cumulative, alpha=2)
             scores.scatter_(1, self._order, table.expand(len(scores), -1).gather(1, half_rank))

@@ -42,7 +42,8 @@ def find_segments(ranked: Ranked, effective: Tensor) -> Segments:
     counts = stop - start
     largest = counts.new_zeros(len(cuts)).scatter_reduce_(0, column, counts, "amax")
     stray = (counts <= max(size // 1000, min(2, size // 20))) & (counts < largest[column])
-    kept = ~stray | discrete[column]
+    lost = torch.zeros_like(largest).index_add_(0, column, counts * stray)
+    kept = ~stray | (discrete | (lost > max(size // 100, 2)))[column]
 
     per_column = column[kept].bincount(minlength=len(cuts))[:, None]
     slot = torch.arange(int(per_column.max()), device=cuts.device)

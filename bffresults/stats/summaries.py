@@ -1,5 +1,6 @@
 """Location, spread and their Monte Carlo errors."""
 
+import scipy
 import torch
 from torch import Tensor
 
@@ -87,8 +88,6 @@ def _mean_and_std(ranked: Ranked) -> tuple[Tensor, Tensor]:
 
 
 def _mcse(block: Block) -> Tensor:
-    from scipy.special import betaincinv
-
     layout = block.layout
     ranked = Ranked(block.values, layout)
     mean, std = _mean_and_std(ranked)
@@ -104,7 +103,7 @@ def _mcse(block: Block) -> Tensor:
     std_error = std * (square_variance / of_squares).sqrt() / 2
 
     shape = of_median.cpu().numpy() / 2 + 1
-    reach = std.new_tensor(betaincinv(shape, shape, ONE_SIGMA)) * layout.size - 1
+    reach = std.new_tensor(scipy.special.betaincinv(shape, shape, ONE_SIGMA)) * layout.size - 1
     ranks = torch.stack([reach[:, 0].floor(), reach[:, 1].ceil()], dim=1)
     median_error = ranked.at(ranks.long().clamp(0, layout.size - 1)).diff() / 2
     return torch.cat([mean_error, std_error, median_error], dim=1).where(std > 0, torch.nan)

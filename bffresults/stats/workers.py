@@ -30,7 +30,8 @@ def worker_count() -> int:
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """``map`` on the workers, or on the calling thread if torch is limited to one."""
     count = worker_count()
-    if count == 1:
+    # Python closes every pool once the main thread has ended.
+    if count == 1 or not threading.main_thread().is_alive():
         return [function(item) for item in items]
     with _starting:
         pool = _pool(count)

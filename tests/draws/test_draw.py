@@ -95,6 +95,13 @@ def test_dependent_and_constant_columns_stay_so(distribution, dtype, rng):
     assert a.std() == pytest.approx(1, abs=0.2)
 
 
+@quietly
+def test_more_parameters_than_states(rng):
+    results = run_of(rng.standard_normal((5, 2, 30)))
+    rows = matrix(results.draw(50_000, distribution="normal", seed=0))
+    np.testing.assert_allclose(np.cov(rows.T), results.covariance(), atol=0.05)
+
+
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
 @pytest.mark.parametrize("shape", [(1, 1, 2), (2, 1, 2), (50, 4, 1)])
 def test_a_single_point_can_be_drawn(shape, distribution):

@@ -69,7 +69,7 @@ def test_round_trip(path, seed):
         qoi={"q": {"n_eff": 2.0, "tolerance": 0.0, "nuisance": None}},
         qoi_index=index,
         qoi_log_likelihood={"q": rng.random(5)},
-        info={"nested": {"tuple": (1, None), "list": [2**70, "text"]}, 3: True},
+        info={"nested": {"tuple": (1, None), "list": [2**70, "text"]}, 3: {True}},
         **naming,
     )
     results.save(path)
@@ -183,7 +183,7 @@ def test_damaged_files(path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("chain.npy", "")
     refused(path, "not one that torch.save wrote")
-    with pytest.raises(FileNotFoundError, match="absent.pt"):
+    with pytest.raises(FileNotFoundError, match=r"absent\.pt"):
         bff.Results.load(path.with_name("absent.pt"))
 
 
@@ -250,6 +250,11 @@ def test_numpy_fields_of_either_numpy_and_the_allow_list_is_kept(path, module):
         results = bff.Results.load(path)
         assert set(torch.serialization.get_safe_globals()) == before
     assert (results.qoi_index[-1], results.info) == (1999, {"a": 2})
+
+
+def test_empty_numpy_fields(path):
+    empty = {"qoi_index": np.empty(0, int), "qoi_log_likelihood": {"rdf": np.empty(0)}}
+    assert bff.Results.load(rewrite(path, **empty)).qoi_log_likelihood["rdf"].shape == (0,)
 
 
 def test_checksums_are_written_even_if_torch_was_told_not_to(path, example):

@@ -39,6 +39,7 @@ def load(tmp_path):
         CLEAN.replace("'NO'", "NO").replace("  fixed_charge: 0.0\n", ""),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("residue", "Residue"),
         "---\n# a comment\ntitle: water\n" + CLEAN,
     ],
 )

@@ -108,11 +108,23 @@ def test_mass_lies_where_the_samples_do(kind, rng):
     np.testing.assert_allclose(below, shares, atol=0.1 if kind in HISTOGRAM_ONLY else 0.03)
 
 
-@pytest.mark.parametrize("bounds", [None, (0, 2)])
+@pytest.mark.parametrize("bounds", [None, (0, 2), (0, 0.5)])
 def test_discrete_values_keep_their_places(bounds, rng):
     results = column_run(rng.choice(3, 4000, p=[0.35, 0.6, 0.05]), bounds)
     assert results.summary()["x"]["mode"] == 1
     np.testing.assert_allclose(results.hdi(0.9)["x"], [(0, 0), (1, 1)], atol=1e-3)
+
+
+@pytest.mark.parametrize("place", [50, 1e30, -1e300])
+def test_a_walker_stuck_far_away_holds_its_share_but_not_the_mode(place):
+    chain = ar1(500, 20, 1, 0)
+    chain[:, 3] = place
+    results = run_of(chain)
+    grid, values = results.density("theta_0")
+    near = np.abs(grid) < 10
+    assert trapezoid(values[near], grid[near]) == pytest.approx(0.95)
+    assert trapezoid(values, grid) == pytest.approx(1)
+    assert abs(results.summary()["theta_0"]["mode"]) < 0.1
 
 
 def test_mode_is_the_peak_of_the_density(example):
