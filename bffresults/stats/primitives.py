@@ -24,8 +24,8 @@ def argsort(rows: Tensor) -> tuple[Tensor, Tensor]:
     the permutation too if each key carries its own index in the lowest bits.
     """
     if not tuned(rows):
-        ordered, order = rows.sort(dim=1)
-        return order, nonzero(torch.nn.functional.pad(ordered.diff() == 0, (0, 1)))
+        ordered, permutation = rows.sort(dim=1)
+        return permutation, nonzero(torch.nn.functional.pad(ordered.diff() == 0, (0, 1)))
     length = rows.shape[1]
     index_bits = (1 << (length - 1).bit_length()) - 1
     values, index = rows.numpy(), np.arange(length)
