@@ -7,11 +7,14 @@ Geyer (1992). Series are ``(rows, chains, length)`` in float32, of a size near o
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
 import torch
 from torch import Tensor
 
 from . import primitives
+from .blocks import block_values
+from .workers import spans
 
 PRODUCT_LAGS = 16
 # The sum ends where a pair of correlations turns negative. Float32 cannot be trusted with the
@@ -88,10 +91,19 @@ def _by_products(series: Tensor, means: Tensor) -> Tensor:
 def _by_fft(series: Tensor, means: Tensor, lags: int, dtype: torch.dtype) -> Tensor:
     rows, chains, length = series.shape
     size = _fast_length(length + lags)
-    padded = _centre(series, means, series.new_empty((rows, chains, size), dtype=dtype))
-    spectrum = torch.view_as_real(torch.fft.rfft(padded))
     # Summing the power over the chains leaves one inverse transform for each row.
-    squares = spectrum.square_().sum(1)
+    squares = series.new_zeros((rows, size // 2 + 1, 2), dtype=dtype)
+    at_once = max(1, block_values(series) // size)
+    padded = series.new_zeros(
+        (min(max(1, at_once // chains), rows), min(at_once, chains), size), dtype=dtype
+    )
+    for some_rows, some_chains in product(
+        spans(rows, padded.shape[0]), spans(chains, padded.shape[1])
+    ):
+        tile = series[some_rows, some_chains]
+        filled = padded[: tile.shape[0], : tile.shape[1]]
+        torch.sub(tile, means[some_rows, some_chains], out=filled[..., :length])
+        squares[some_rows] += torch.view_as_real(torch.fft.rfft(filled)).square_().sum(1)
     power = squares[..., 0] + squares[..., 1]
     autocovariance: Tensor = torch.fft.irfft(power, size)[:, :lags]
     return autocovariance.double() / (chains * length)

@@ -94,15 +94,16 @@ def map_blocks(
                 primitives.copy_transposed(values[target].view(chains.shape), chains)
             if left_out.numel():
                 left_out[target] = by_walker[:, :, layout.length]
-        finite = (values.amax(1) * 0 + values.amin(1) * 0 + (left_out * 0).sum(1)) == 0
-        if not finite.all():
+        finite = (values.sum(1) + left_out.sum(1)).isfinite()
+        if not finite.all():  # or a sum has overflowed
+            finite = values.isfinite().all(1) & left_out.isfinite().all(1)
             values[~finite] = 0
             left_out[~finite] = 0
         return function(Block(columns, values, left_out, finite, layout))
 
-    width = max(1, block_values(parts[0]) // layout.size)
     if not primitives.tuned(parts[0]):
-        return [run(columns) for columns in spans(total, width)]
+        return [run(columns) for columns in spans(total, GPU_BLOCK_VALUES // layout.size)]
+    width = max(1, CPU_BLOCK_VALUES // layout.size)
     if total * layout.size > CPU_BLOCK_VALUES // 4:
         rounds = -(-total // (width * worker_count()))
         width = -(-total // (rounds * worker_count()))  # the same work for every worker

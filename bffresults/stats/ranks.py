@@ -20,7 +20,7 @@ def normal_scores(size: int, device: torch.device) -> Tensor:
         table[span] = torch.special.ndtri(index.mul_(0.5).add_(5 / 8).div_(size + 1 / 4))
         table[len(table) - span.stop : len(table) - span.start] = -table[span].flip(0)
 
-    in_parallel(fill, spans(size, 250_000))
+    in_parallel(fill, spans(size, min(max(size // 2 + 1, 20_000), 250_000)))
     return table
 
 
@@ -78,31 +78,30 @@ class Ranked:
 
         Equal values share their mean rank.
         """
-        scores = table.new_empty(self._order.shape)
+        rows = len(self._order)
         if self._cumulative is None or self._repeats is None:
-            scores.scatter_(1, self._order, table[::2].contiguous().expand_as(scores))
+            in_order = table[::2].contiguous().expand(rows, -1)
         else:
             half_rank = torch.add(-1 - self._repeats, self._cumulative, alpha=2)
-            scores.scatter_(1, self._order, table.expand(len(scores), -1).gather(1, half_rank))
+            in_order = table.expand(rows, -1).gather(1, half_rank)
         if len(self._tied):
-            self._share_ranks(scores, table)
-        return self.layout.unfold(scores)
+            in_order = in_order.contiguous()
+            self._share_ranks(in_order.view(-1), table)
+        # Zeroing brings the memory into the cache in order, ahead of the scattered writes.
+        scores = torch.zeros_like(self._order, dtype=table.dtype)
+        return self.layout.unfold(scores.scatter_(1, self._order, in_order))
 
-    def _share_ranks(self, scores: Tensor, table: Tensor) -> None:
+    def _share_ranks(self, in_order: Tensor, table: Tensor) -> None:
         """Correct the tied entries alone, so that a few ties cost little."""
-        tied, states = self._tied, self._order.shape[1]
+        tied = self._tied
         opens_group = tied.diff(prepend=tied[:1]) != 1
-        first = tied.index_select(0, primitives.nonzero(opens_group))
-        last = tied.index_select(0, primitives.nonzero(opens_group.roll(-1))) + 1
-        row_start = first - first % states
+        first = tied.take(primitives.nonzero(opens_group))
+        last = tied.take(primitives.nonzero(opens_group.roll(-1))).add_(1)
         if self._cumulative is None or self._repeats is None:
-            half_rank = first + last - 2 * row_start
+            half_rank = (first + last).remainder_(2 * self._order.shape[1])
         else:
             below = self._cumulative.take(first) - self._repeats.take(first)
             half_rank = below + self._cumulative.take(last) - 1
-        shared = table.index_select(0, half_rank)
-        group = opens_group.cumsum(0).sub_(1)
-        order, flat = self._order.view(-1), scores.view(-1)
-        flat.scatter_(0, order.index_select(0, last).add_(row_start), shared)
-        members = order.index_select(0, tied).add_(row_start.index_select(0, group))
-        flat.scatter_(0, members, shared.index_select(0, group))
+        shared = table.take(half_rank)
+        in_order.scatter_(0, last, shared)
+        in_order.scatter_(0, tied, shared.take(opens_group.cumsum(0).sub_(1)))
