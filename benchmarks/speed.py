@@ -16,7 +16,7 @@ import bffresults as bff
 
 from .workloads import OTHER_SHAPES, REFERENCE
 
-ROUNDS = 5
+ROUNDS = 9
 
 
 def arviz_stats(chain, log_prob, device):
@@ -66,7 +66,6 @@ CALLS = {
 
 
 def seconds(task):
-    time.sleep(0.3)  # JAX frees its memory in the background, which would slow the next task
     start = time.perf_counter()
     task()
     return time.perf_counter() - start
@@ -74,14 +73,18 @@ def seconds(task):
 
 def race(tasks):
     """The median milliseconds of each task after a warm-up, which also compiles."""
-    for task in tasks.values():
-        task()
+    first = {name: seconds(task) for name, task in tasks.items()}
     times = {name: [] for name in tasks}
     for _ in range(ROUNDS):
         for name, task in tasks.items():
-            # One round is enough for a task that takes ten seconds.
-            if sum(times[name]) < 10:
-                times[name].append(seconds(task))
+            if sum(times[name]) > 10:
+                continue
+            # A task would pay for freeing the memory of the one before it: some of that happens
+            # in the background, and the rest at its own first call.
+            time.sleep(0.3)
+            if first[name] < 3:
+                task()
+            times[name].append(seconds(task))
     return {name: 1000 * statistics.median(values) for name, values in times.items()}
 
 

@@ -17,7 +17,7 @@ from .workers import in_parallel, on_one_thread, spans, worker_count
 Result = TypeVar("Result")
 Parts = Sequence[Tensor]
 
-CPU_BLOCK_VALUES = 500_000
+CPU_BLOCK_VALUES = 750_000
 GPU_BLOCK_VALUES = 25_000_000
 # With fewer repeats than this, it is cheaper to treat them as ties.
 MIN_REPEATED_SHARE = 0.3
