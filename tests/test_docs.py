@@ -1,0 +1,64 @@
+"""The examples in the README and the manual run as written, and their links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import bffresults as bff
+from tests.helpers import EXAMPLE, ROOT, water_specs
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "examples").mkdir()
+    shutil.copy(EXAMPLE, tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples_run_and_print_what_is_shown(page, folder, capsys):
+    exec("\n".join(blocks(page, "python")), {})
+    printed = capsys.readouterr().out
+    assert all(shown in printed for shown in blocks(page, "text"))
+
+
+def test_shell_examples(folder):
+    (script,) = blocks(ROOT / "docs" / "command-line.md", "sh")
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-ec", script], env=os.environ | {"PATH": path}, capture_output=True, check=True
+    )
+    assert b"ready to validate" in done.stdout
+    assert (folder / "table.tex").read_text().startswith(r"\begin{tabular}")
+    assert (folder / "sets.yaml").exists()
+
+
+def test_specs_example(folder):
+    (folder / "specs.yaml").write_text(*blocks(ROOT / "docs" / "files.md", "yaml"))
+    assert bff.Specs("specs.yaml") == bff.Specs(water_specs(selection="resname SOL"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / link).exists()
+
+
+def test_the_script_makes_the_example(folder, example):
+    subprocess.run([sys.executable, ROOT / "examples" / "make_results.py", "new.pt"], check=True)
+    made = bff.Results.load("new.pt")
+    assert made.check()
+    shifts = (made.samples.mean(0) - example.samples.mean(0)) / example.samples.std(0)
+    np.testing.assert_allclose(shifts, 0, atol=0.1)
