@@ -61,30 +61,26 @@ def _estimators(series: Tensor, slow: bool) -> Iterator[Callable[[Tensor, Tensor
     yield partial(_by_fft, lags=length, dtype=torch.float64)
 
 
-def _centre(series: Tensor, means: Tensor, padded: Tensor) -> Tensor:
-    length = series.shape[2]
-    torch.sub(series, means, out=padded[..., :length])
-    padded[..., length:] = 0
-    return padded
-
-
 def _by_products(series: Tensor, means: Tensor) -> Tensor:
     """The first L lags. With a series folded into lines of L, they are diagonals of products."""
     rows, chains, length = series.shape
     lags = PRODUCT_LAGS
-    padded_length = (-(-length // lags) + 1) * lags
-    # The same memory is read from three starts: A itself, one value before, and a line after that.
-    size = rows * chains * padded_length
-    memory = series.new_empty(size + lags)
-    memory[0] = memory[size:] = 0
+    row_size = chains * (-(-length // lags) + 1) * lags
+    at_once = min(rows, max(1, block_values(series) // row_size))
+    # The same memory is read from three starts: a line, one value before, and the line after that.
+    memory = series.new_zeros(at_once * row_size + lags)
     before, lines, after = (
-        memory[start : start + size].view(rows, -1, lags) for start in (0, 1, lags)
+        memory[start : start + at_once * row_size].view(at_once, -1, lags) for start in (0, 1, lags)
     )
-    _centre(series, means, lines.view(rows, chains, padded_length))
-    products = torch.cat(
-        [primitives.cross_products(lines, other) for other in (before, after)], dim=2
+    unpadded = lines.view(at_once, chains, -1)[..., :length]
+    tiles = []
+    for tile in spans(rows, at_once):
+        count = tile.stop - tile.start
+        torch.sub(series[tile], means[tile], out=unpadded[:count])
+        tiles.append(primitives.cross_products(lines, before, after)[:count])
+    diagonals = torch.cat(tiles).as_strided(
+        (rows, lags, lags), (2 * lags * lags, 2 * lags + 1, 1), 1
     )
-    diagonals = products.as_strided((rows, lags, lags), (2 * lags * lags, 2 * lags + 1, 1), 1)
     return diagonals.sum(1, dtype=torch.float64) / (chains * length)
 
 

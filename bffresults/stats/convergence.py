@@ -51,7 +51,7 @@ def map_normalized(function: Callable[[Normalized], Tensor], parts: Parts) -> Te
     def normalize(block: Block) -> Tensor:
         ranked = Ranked(block.values, block.layout)
         median = ranked.at([size // 2 - 1, size // 2]).mean(1, keepdim=True)
-        folded = Ranked((block.values - median).abs_(), block.layout).scores(table)
+        folded = Ranked(block.values, block.layout, about=median).scores(table)
         return function(Normalized(block, ranked, table, ranked.scores(table), folded))
 
     return map_columns(normalize, parts, split=True)

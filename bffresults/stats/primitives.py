@@ -1,5 +1,7 @@
 """The only operations that differ by device. Each has a torch form and a faster CPU form."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,55 +17,57 @@ def tuned(tensor: Tensor) -> bool:
     return tensor.device.type == "cpu"
 
 
-def argsort(rows: Tensor) -> tuple[Tensor, Tensor]:
+def argsort(rows: Tensor, about: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The order of each row of a finite float64 matrix, and the ties.
 
+    With ``about`` ``(rows, 1)``, it is the order of the distances from those values.
     Ties are the flat positions, in sorted order, of the values that equal their successor.
 
     NumPy's plain sort is vectorised and some twenty times faster than ``torch.sort``. It yields
     the permutation too if each key carries its own index in the lowest bits.
     """
     if not tuned(rows):
-        ordered, permutation = rows.sort(dim=1)
+        ordered, permutation = (rows if about is None else (rows - about).abs_()).sort(dim=1)
         return permutation, nonzero(torch.nn.functional.pad(ordered.diff() == 0, (0, 1)))
     length = rows.shape[1]
     index_bits = (1 << (length - 1).bit_length()) - 1
     values, index = rows.numpy(), np.arange(length)
     order, close = np.empty(values.shape, dtype=np.int64), np.zeros(values.shape, dtype=bool)
-    least = rows.amin(1, keepdim=True).numpy()
+    origin = (rows.amin(1, keepdim=True) if about is None else about).numpy()
     for tile in spans(len(values), TILE_VALUES // length):
         keys = order[tile]
-        # Floats that are not negative order as their bit patterns do.
-        np.subtract(values[tile], least[tile], out=keys.view(float))
-        keys &= ~index_bits
+        # Without their sign bit, floats order as their bit patterns do.
+        np.subtract(values[tile], origin[tile], out=keys.view(float))
+        keys &= 2**63 - 1 - index_bits
         keys |= index
         keys.sort(axis=1)
         flat = keys.ravel().view(np.uint64)
         np.less_equal(flat[1:] ^ flat[:-1], index_bits, out=close[tile].ravel()[:-1])
         keys &= index_bits
     close[:, -1] = False
-    ties = _settle(values, order.ravel(), np.flatnonzero(close))
+
+    def exact(row: np.ndarray, place: np.ndarray) -> np.ndarray:
+        found: np.ndarray = values.take(row * length + order.take(place))
+        return found if about is None else np.abs(found - origin.take(row))
+
+    ties = _settle(exact, order, np.flatnonzero(close))
     return torch.from_numpy(order), torch.from_numpy(ties)
 
 
-def _settle(rows: np.ndarray, order: np.ndarray, close: np.ndarray) -> np.ndarray:
+def _settle(
+    exact: Callable[[np.ndarray, np.ndarray], np.ndarray], order: np.ndarray, close: np.ndarray
+) -> np.ndarray:
     """Order the neighbours whose keys differ only by their index, and give the true ties."""
-    length = rows.shape[1]
-    row_start = close // length * length
-
-    def pairs() -> tuple[np.ndarray, np.ndarray]:
-        return rows.take(row_start + order.take(close)), rows.take(
-            row_start + order[1:].take(close)
-        )
-
-    left, right = pairs()
+    flat, length = order.ravel(), order.shape[1]
+    rows = close // length
+    left, right = exact(rows, close), exact(rows, close + 1)
     if (left > right).any():
-        involved = np.zeros(len(order), dtype=bool)
+        involved = np.zeros(len(flat), dtype=bool)
         involved[close] = involved[close + 1] = True
         places = np.flatnonzero(involved)
-        row = places // length
-        order[places] = order[places[np.lexsort((rows[row, order[places]], row))]]
-        left, right = pairs()
+        owners = places // length
+        flat[places] = flat[places[np.lexsort((exact(owners, places), owners))]]
+        left, right = exact(rows, close), exact(rows, close + 1)
     ties: np.ndarray = close[left == right]
     return ties
 
@@ -86,12 +90,15 @@ def copy_transposed(target: Tensor, source: Tensor) -> None:
         into[..., tile] = values[..., tile]
 
 
-def cross_products(left: Tensor, right: Tensor) -> Tensor:
-    """``left.mT @ right`` for tall, narrow float32 batches, with all of float32's digits."""
+def cross_products(left: Tensor, *rights: Tensor) -> Tensor:
+    """``left.mT @ right`` side by side, for tall, narrow float32 batches, with all their digits."""
     if not tuned(left):
         # Torch can be set to multiply float32 with fewer digits, but never float64.
-        return left.double().mT @ right.double()
-    a, b = left.numpy().swapaxes(1, 2), right.numpy()
+        return left.double().mT @ torch.cat(rights, dim=2).double()
+    a, others = left.numpy().swapaxes(1, 2), [right.numpy() for right in rights]
     # For products this short, NumPy's BLAS starts no threads of its own.
-    first, *rest = (a[:, :, rows] @ b[:, rows] for rows in spans(b.shape[1], 1000))
+    first, *rest = (
+        np.concatenate([a[:, :, rows] @ b[:, rows] for b in others], axis=2)
+        for rows in spans(a.shape[2], 1000)
+    )
     return torch.from_numpy(np.add.reduce([first, *rest], dtype=float) if rest else first)

@@ -27,10 +27,11 @@ def normal_scores(size: int, device: torch.device) -> Tensor:
 class Ranked:
     """The rows of ``values`` ``(columns, states)`` in ascending order."""
 
-    def __init__(self, values: Tensor, layout: Layout) -> None:
+    def __init__(self, values: Tensor, layout: Layout, about: Tensor | None = None) -> None:
+        """With ``about``, in the order of their distance from it instead."""
         self.layout = layout
         self.values = values
-        self._order, self._tied = primitives.argsort(values)
+        self._order, self._tied = primitives.argsort(values, about)
         self._repeats = self._cumulative = None
         if layout.repeats is not None:
             self._repeats = layout.repeats.expand_as(values).gather(1, self._order)
