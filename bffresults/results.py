@@ -155,8 +155,8 @@ class Results:
     def hdi(self, prob: float = options.CONFIDENCE) -> dict[str, list[tuple[float, float]]]:
         """name → the intervals of highest density that together hold ``prob`` of the mass."""
         columns = self._columns(self.names)
-        limits = self._space.limits(columns.names)
-        found = intervals.hdi(columns.parts, limits, fields.probability(prob, "prob"))
+        support = self._space.support(columns.names)
+        found = intervals.hdi(columns.parts, support, fields.probability(prob, "prob"))
         return dict(zip(self.names, (found[i] for i in columns.places(self.names)), strict=True))
 
     def mcse(self) -> Table:
@@ -167,7 +167,8 @@ class Results:
 
     def density(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The marginal density as (grid, values). The grid ascends, but not evenly."""
-        grid, values = density.density(self._columns([name]).parts[0], self._space.limits([name]))
+        (column,) = self._columns([name], sampler_rows=True).parts
+        grid, values = density.density(column, self._space.support([name]))
         return grid.cpu().numpy(), values.cpu().numpy()
 
     def prior_density(self, name: str, grid: Any) -> np.ndarray | None:
@@ -237,7 +238,8 @@ class Results:
         )
         if fn_out is not None and not overwrite and Path(fn_out).expanduser().exists():
             raise FileExistsError(
-                f"{os.fspath(fn_out)} exists. Choose another name, or set overwrite."
+                f"{os.fspath(fn_out)} exists. Choose another name, or pass overwrite=True "
+                "(--overwrite)."
             )
         best = self._map_index() if include_map else None
         sets, cautions = on_one_thread(lambda: draw_sets(self.chain, self._space, best, request))
@@ -323,7 +325,7 @@ class Results:
     @cached_property
     def _summary(self) -> list[list[float]]:
         columns = self._columns(self.names)
-        values = summaries.summarize(columns.parts, self._space.limits(columns.names))
+        values = summaries.summarize(columns.parts, self._space.support(columns.names))
         return columns.rows(values, self.names)
 
     @cached_property

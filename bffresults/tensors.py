@@ -13,6 +13,11 @@ Device = str | torch.device
 # An estimate of the size from which CUDA repays the transfer; not yet measured on a GPU.
 AUTO_CUDA_VALUES = 2_000_000
 PARALLEL_COPY_VALUES = 1_000_000
+SHAPE_HINTS = {
+    1: " For one walker and one parameter, pass chain[:, None, None].",
+    2: " Do not flatten the walkers. For one walker pass chain[:, None, :], and for one parameter"
+    " chain[:, :, None].",
+}
 
 
 @dataclass(frozen=True)
@@ -73,10 +78,7 @@ def _torch_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def as_chain(data: Any) -> Tensor:
     chain = as_tensor(data, "chain")
     if chain.ndim != 3:
-        hint = {
-            1: " For one walker and one parameter, pass chain[:, None, None].",
-            2: (" For one walker pass chain[:, None, :]; for one parameter, chain[:, :, None]."),
-        }.get(chain.ndim, "")
+        hint = SHAPE_HINTS.get(chain.ndim, "")
         raise ValueError(
             f"chain must have the shape (steps, walkers, dim), got {tuple(chain.shape)}.{hint}"
         )
@@ -89,6 +91,8 @@ def as_chain(data: Any) -> Tensor:
 
 
 def as_log_prob(data: Any, chain: Tensor) -> Tensor:
+    if data is None:
+        raise TypeError("log_prob is required. For R-hat and ESS alone, call diagnose(chain).")
     log_prob = as_tensor(data, "log_prob")
     if log_prob.shape != chain.shape[:2]:
         swapped = log_prob.shape == chain.shape[:2][::-1]

@@ -54,9 +54,8 @@ def _chance_shift(evidence: Evidence, mixing: Mixing, changes: np.ndarray) -> np
     # A slow drift passes for autocorrelation, and shows only in the walkers' agreement. And one
     # walker that strays for a while is not a drift of them all.
     scatter = changes.std(2, ddof=1) / np.sqrt(walkers)
-    return limit.clip(
-        2 * scatter, chance.SAFETY * chance.student_limit(tests, walkers - 1) * scatter
-    )
+    agreement = chance.SAFETY * chance.student_limit(tests, walkers - 1) * scatter
+    return limit.clip(2 * scatter, np.where(scatter > 1e-9, agreement, np.inf))
 
 
 def _trending(course: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ class Evidence:
     constant: np.ndarray
     moves: np.ndarray
     longest_stay: np.ndarray
+    last_stay: np.ndarray
     mean_log_prob: np.ndarray
     mixing: Mixing | None
     """None if the walkers are too short to split."""
@@ -59,7 +60,7 @@ def gather_evidence(columns: Columns, space: ParameterSpace) -> Evidence:
         if count := int((((values < lower) | (values > upper)) & values.isfinite()).sum()):
             out_of_bounds[names[index]] = count
 
-    moves, longest_stay = (counts.cpu().numpy() for counts in movement(chain))
+    moves, longest_stay, last_stay = movement(chain).cpu().numpy()
     with np.errstate(invalid="ignore"):
         mean_log_prob = column(len(names) - 1).cpu().numpy().mean(0)
     return Evidence(
@@ -72,6 +73,7 @@ def gather_evidence(columns: Columns, space: ParameterSpace) -> Evidence:
         constant=finite & (ends[0] == ends[1]),
         moves=moves,
         longest_stay=longest_stay,
+        last_stay=last_stay,
         mean_log_prob=mean_log_prob,
         mixing=mixing(parts) if steps >= MIN_STEPS else None,
     )

@@ -10,7 +10,7 @@ from .evidence import Evidence
 from .notes import shape_notes
 from .thresholds import Settings, Thresholds
 from .verdict import Problem, Verdict
-from .walkers import straying_walkers, stuck_walkers
+from .walkers import dependent_walkers, straying_walkers, stuck_walkers
 
 # Shifts, in standard deviations. A large one fails a run that meets the thresholds. A small one
 # only serves to explain why a column misses them.
@@ -22,7 +22,7 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
     mixing = evidence.mixing
     if mixing is None:
         text = (
-            f"R-hat and ESS need at least {MIN_STEPS} steps per walker, and there are only "
+            f"R-hat and ESS need at least {MIN_STEPS} steps per walker, and this run has "
             f"{evidence.steps}. The run is too short: a useful one has hundreds of steps."
         )
         return Verdict([*problems, Problem.of("too_short", text)], [], "")
@@ -34,18 +34,20 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
     causes += drift(evidence, mixing, smallest) + straying_walkers(
         evidence, mixing, smallest, stuck
     )
+    causes = causes or thresholds.disagreement() or dependent_walkers(evidence, mixing)
     steps_needed = None
-    if thresholds.missed.any():
-        if causes:
-            causes.append(thresholds.consequence())
-        elif not (causes := thresholds.disagreement()):
-            problem, steps_needed = thresholds.too_short()
-            causes = [problem]
+    if thresholds.missed.any() and not causes:
+        problem, steps_needed = thresholds.too_short()
+        causes = [problem]
+    elif thresholds.missed.any() and causes[0].kind != "not_mixed":
+        causes.append(thresholds.consequence())
 
     notes = thresholds.allowance() if not causes else []
     if evidence.constant.any():
         names = quoted(evidence.names[evidence.constant])
         notes.append(f"Constant, and so without R-hat or ESS: {names}.")
+    if evidence.constant[-1]:
+        notes.append("With a constant log_prob, the MAP is merely the first state.")
     unmixed = {name for problem in causes for name in problem.names}
     notes += shape_notes(
         evidence, mixing, np.array([name not in unmixed for name in evidence.names])

@@ -30,8 +30,8 @@ def shape_notes(evidence: Evidence, mixing: Mixing, mixed: np.ndarray) -> list[s
             if sides.any()
         ]
         notes.append(
-            f"Mass is piled at {listing(places)}. The result depends on that limit: widen it "
-            "unless it is physical."
+            f"Mass is piled at {listing(places)}. There the bounds, not the data, limit the "
+            "result: widen those that are not physical."
         )
 
     left = np.minimum.accumulate(widths, axis=1)

@@ -64,18 +64,19 @@ class Thresholds:
         self._rhat_limits = chance.rhat_limits(mixing, evidence.steps, settings.rhat_tol)
         self._ess_limit = chance.ess_limit(self.ess[self.judged], settings.ess_min)
         high = self._between > mixing.within * (self._rhat_limits**2 - 1 + 1 / half)
-        self.missed = (high.any(0) | (self.ess < self._ess_limit)) & self.judged
+        self._high, self._low = high.any(0) & self.judged, self.ess < self._ess_limit
+        self.missed = self._high | self._low
 
     def measures(self) -> str:
         if not self.judged.any():
             return ""
         names, settings = self._evidence.names, self._settings
         highest, lowest = np.nanargmax(self.rhat), np.nanargmin(self.ess)
+        rhat, ess = self.rhat[highest], self.ess[lowest]
+        digits = 4 if abs(rhat - settings.rhat_tol) < 1e-3 else 3
         return (
-            f"Largest R-hat {self.rhat[highest]:.3f} ({names[highest]!r}, limit "
-            f"{settings.rhat_tol:g}); "
-            f"smallest ESS {self.ess[lowest]:,.0f} ({names[lowest]!r}, minimum "
-            f"{settings.ess_min:g})."
+            f"Largest R-hat {rhat:.{digits}f} ({names[highest]!r}, limit {settings.rhat_tol:g}); "
+            f"smallest ESS {ess:,.0f} ({names[lowest]!r}, minimum {settings.ess_min:g})."
         )
 
     def allowance(self) -> list[str]:
@@ -89,10 +90,9 @@ class Thresholds:
         if low.any():
             reach.append(f"an ESS of {self._ess_limit:.0f}")
         return [
-            f"A threshold is missed in {quoted(self._evidence.names[high | low])}, but by no "
-            "more than "
-            f"chance: with {self.judged.sum():,} columns and {self._evidence.walkers:,} walkers, a "
-            f"healthy run can show {' and '.join(reach)}."
+            f"A threshold is missed in {quoted(self._evidence.names[high | low])}, but by no more "
+            f"than chance: with {self.judged.sum():,} columns and {self._evidence.walkers:,} "
+            f"walkers, a healthy run can show {' and '.join(reach)}."
         ]
 
     def disagreement(self) -> list[Problem]:
@@ -113,12 +113,8 @@ class Thresholds:
 
     def consequence(self) -> Problem:
         """The missed thresholds, where another problem already explains them."""
-        names = self._evidence.names[self.missed]
-        text = (
-            f"R-hat or ESS miss their thresholds in {quoted(names)}. Check again once the "
-            "above is mended."
-        )
-        return Problem.of("not_mixed", text, names)
+        text = f"{self._misses()}. Check again once the above is mended."
+        return Problem.of("not_mixed", text, self._evidence.names[self.missed])
 
     def too_short(self) -> tuple[Problem, int]:
         """The problem, and the steps needed: R-hat² − 1 and 1/ESS fall as 1/length."""
@@ -131,14 +127,21 @@ class Thresholds:
         # Walkers that have not yet crossed the posterior once cannot tell how long that takes.
         about = "at least" if rhat > 1.2 else "about"
         unthinned = f" ({needed * settings.thin:,} before thinning)" if settings.thin > 1 else ""
-        names = self._evidence.names[missed]
         text = (
-            f"R-hat or ESS miss their thresholds in {quoted(names)}, with no clear sign of "
-            "drift or of "
-            f"straying walkers. The run is too short: continue it from {steps:,} to {about} "
-            f"{needed:,} saved steps per walker{unthinned}."
+            f"{self._misses()}, with no clear sign of drift or of straying walkers. The run is too "
+            f"short: continue it from {steps:,} to {about} {needed:,} saved steps per "
+            f"walker{unthinned}."
         )
-        return Problem.of("too_short", text, names), needed
+        return Problem.of("too_short", text, self._evidence.names[missed]), needed
+
+    def _misses(self) -> str:
+        names = self._evidence.names
+        if (self._high == self._low).all():
+            return f"R-hat is too high and ESS too low in {quoted(names[self.missed])}"
+        misses = (("R-hat is too high", self._high), ("ESS is too low", self._low))
+        return "; ".join(
+            f"{miss} in {quoted(names[where])}" for miss, where in misses if where.any()
+        )
 
 
 def _round_up(value: float) -> int:

@@ -14,6 +14,7 @@ HEADLINES = {
     "drift": "Not converged: the chain is still drifting.",
     "straying": "Not converged: walkers stray from the rest.",
     "not_mixed": "Not converged: the walkers disagree.",
+    "dependent": "Not converged: the walkers are not independent.",
     "too_short": "Not converged: the run is too short.",
 }
 CONVERGED = "converged"

@@ -31,6 +31,13 @@ def stuck_walkers(evidence: Evidence) -> list[Problem]:
     if not moves.any():
         text = f"No walker ever moves. {advice}"
         return [Problem.of("stuck", text, walkers=range(evidence.walkers))]
+    halt = int(evidence.last_stay.min())
+    if halt >= 30 * (evidence.steps - halt) / (np.median(moves) + 1):
+        text = (
+            f"No walker moves in the last {halt:,} steps. If the sampler was interrupted, those "
+            "rows were never filled: leave them out."
+        )
+        return [Problem.of("stuck", text, walkers=range(evidence.walkers))]
     # Where the others move only once or twice, standing still is just a short run.
     frozen = (moves == 0) & (np.median(moves[moves > 0]) >= 5)
     held = ~frozen & (
@@ -90,6 +97,20 @@ def straying_walkers(
         )
     text = f"{_named(found)}: the samples {how} the other walkers' in {quoted(names)}. {advice}"
     return [Problem.of("straying", text, names, found)]
+
+
+def dependent_walkers(evidence: Evidence, mixing: Mixing) -> list[Problem]:
+    """R-hat and ESS take walkers as independent, and flatter those that follow each other."""
+    following = mixing.neighbours > 0.2 + 5 / np.sqrt(mixing.diagnostics[:, 1])
+    if not following.any():
+        return []
+    text = (
+        "Each walker follows the next (correlation up to "
+        f"{mixing.neighbours[following].max():.2f}), "
+        f"so R-hat and ESS mean nothing. Check that the chain has {evidence.steps:,} steps and "
+        f"{evidence.walkers:,} walkers and not the reverse, and that walkers do not share a seed."
+    )
+    return [Problem.of("dependent", text, evidence.names[following])]
 
 
 def _offsets(mixing: Mixing) -> np.ndarray:

@@ -17,6 +17,13 @@ _LATEX = {
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
     "\N{MINUS SIGN}": "$-$",
+    **dict(
+        zip(
+            "≥≤≈∞∂′",
+            [r"$\geq$", r"$\leq$", r"$\approx$", r"$\infty$", r"$\partial$", "$'$"],
+            strict=True,
+        )
+    ),
     "\N{ANGSTROM SIGN}": r"\AA{}",
     "\N{GREEK SMALL LETTER FINAL SIGMA}": r"$\varsigma$",
     "\N{GREEK SMALL LETTER OMICRON}": "o",

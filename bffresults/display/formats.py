@@ -6,9 +6,9 @@ from .table import Row
 
 def summary_cell(row: Row, column: str) -> str:
     # A long tail inflates the standard deviation, and must not wipe out the quantiles' digits.
-    central = (row["q84"] - row["q16"]) / 2
-    outlying = column not in ("mean", "std") and 0 < central < row["std"] / 3
-    return rounded(row[column], central if outlying else row["std"])
+    narrow = min(row["q84"] - row["median"], row["median"] - row["q16"])
+    skewed = column not in ("mean", "std") and 0 < narrow < row["std"] / 3
+    return rounded(row[column], narrow if skewed else row["std"])
 
 
 def diagnostics_cell(row: Row, column: str) -> str:

@@ -1,6 +1,7 @@
 """The states that a chain visited, their Gaussian shape, and the region that is allowed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -54,11 +55,30 @@ class Cloud:
 
     states: Tensor
     weights: Tensor
-    mean: Tensor
-    colouring: Tensor
-    """``(rank, dim)``: takes standard normal rows to the samples' covariance."""
-    whitening: Tensor
-    """``(dim, rank)``: the way back."""
+    dtype: torch.dtype
+    """What the states were stored as."""
+
+    @cached_property
+    def shares(self) -> Tensor:
+        return self.weights.double() / self.weights.sum()
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self.states[0] + self.shares @ (self.states - self.states[0])
+
+    @cached_property
+    def _factors(self) -> tuple[Tensor, Tensor]:
+        return _factors(self.states - self.mean, self.shares, self.mean, self.dtype)
+
+    @property
+    def colouring(self) -> Tensor:
+        """``(rank, dim)``: takes standard normal rows to the samples' covariance."""
+        return self._factors[0]
+
+    @property
+    def whitening(self) -> Tensor:
+        """``(dim, rank)``: the way back."""
+        return self._factors[1]
 
     def whiten(self, sets: Tensor) -> Tensor:
         return (sets - self.mean) @ self.whitening
@@ -88,11 +108,7 @@ def finite_cloud(explicit: Tensor, region: Region) -> Cloud:
         raise ValueError(f"Cannot draw: every state has NaN or infinity, in {quoted(names)}.")
     if not finite.all():
         states, weights = states[finite], weights[finite]
-    states = region.snap(states)
-
-    shares = weights.double() / weights.sum()
-    mean = states[0] + shares @ (states - states[0])
-    return Cloud(states, weights, mean, *_factors(states - mean, shares, mean, explicit.dtype))
+    return Cloud(region.snap(states), weights, explicit.dtype)
 
 
 def _factors(

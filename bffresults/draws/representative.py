@@ -15,6 +15,7 @@ from .cloud import Cloud, at_shares, distances
 MAX_OPTIMISED = 200
 POOL, CANDIDATES, REFERENCES = 40_000, 8000, 3000
 EXCHANGES = 1500
+MAX_PULLS = 100
 # A few support points lie too close to the centre, which biases every curved function of them.
 # Small penalties on the errors of their mean, covariance and total variance take most of it out.
 MEAN_WEIGHT, COVARIANCE_WEIGHT, TOTAL_VARIANCE_WEIGHT = 0.15, 0.15, 0.08
@@ -25,7 +26,7 @@ def representative(
 ) -> Tensor:
     """``n`` of the ``allowed`` states. A small set holds none twice, and no row of ``avoid``."""
     states, weights = _distinct(cloud.states, cloud.weights * allowed, max(POOL, 4 * n), rng)
-    white = cloud.whiten(states)
+    white = _whitened(Cloud(states, weights, cloud.dtype))
     order = _spatial_order(white)
 
     def stratified(count: int) -> Tensor:
@@ -48,6 +49,26 @@ def representative(
     references = references - shares @ references
     attraction = [distances(points[rows], references) @ shares for rows in spans(len(points), 32)]
     return states[candidates[_anneal(points, torch.cat(attraction), n, rng)]]
+
+
+def _whitened(cloud: Cloud) -> Tensor:
+    """The states whitened, with the far ones pulled in along their direction from the centre.
+
+    Otherwise one outlier would set the scale, and drag every set toward itself.
+    """
+    # The state nearest to the medians, unlike those, lies in the subspace of the samples.
+    typical = cloud.states[cloud.pick(np.linspace(0, 1, 1001))]
+    deviations = (typical - typical.median(0).values).abs()
+    centre = typical[(deviations / deviations.median(0).values).nan_to_num(0).amax(1).argmin()]
+    for _ in range(MAX_PULLS):
+        offsets = cloud.states - centre
+        radii = (offsets @ cloud.whitening).norm(dim=1, keepdim=True)
+        limit = 2 * radii[cloud.pick(np.linspace(0, 1, 1001))].quantile(0.9)
+        if not 0 < limit < radii.max() / 2:
+            break
+        pulled = centre + offsets * (limit / radii).clamp(max=1)
+        cloud = Cloud(pulled, cloud.weights, cloud.dtype)
+    return cloud.whiten(cloud.states)
 
 
 def _even_shares(count: int, rng: np.random.Generator) -> np.ndarray:

@@ -85,7 +85,13 @@ def draw_sets(
     rest = first[:0]
     if request.n:
         rest = _drawn_sets(cloud, region, request, first, cautions)
-    return _by_name(torch.cat([first, rest]).numpy(), space, request), cautions
+    sets = _completed(torch.cat([first, rest]), space)
+    if request.decimals is not None:
+        exact, sets = sets, round_charges(sets, space, int(request.decimals))
+        cautions += _coarse_rounding(np.abs(sets - exact).max(0), cloud, space)
+    hidden = () if request.implicit else space.implicit_names
+    columns = zip(space.parameter_names, sets.T, strict=True)
+    return {name: values.copy() for name, values in columns if name not in hidden}, cautions
 
 
 def _drawn_sets(
@@ -132,14 +138,16 @@ def _leading_set(label: str, values: Tensor, cloud: Cloud, region: Region) -> Te
     return valid[:1]
 
 
-def _by_name(sets: np.ndarray, space: ParameterSpace, request: Request) -> dict[str, np.ndarray]:
-    if space.specs is not None:
-        sets = space.specs.complete(sets)
-    if request.decimals is not None:
-        sets = round_charges(sets, space, int(request.decimals))
-    hidden = () if request.implicit else space.implicit_names
-    columns = zip(space.parameter_names, sets.T, strict=True)
-    return {name: values.copy() for name, values in columns if name not in hidden}
+def _completed(explicit: Tensor, space: ParameterSpace) -> np.ndarray:
+    complete: Tensor = explicit if space.specs is None else space.specs.complete(explicit)
+    return complete.numpy()
+
+
+def _coarse_rounding(moved: np.ndarray, cloud: Cloud, space: ParameterSpace) -> list[str]:
+    std = _completed(cloud.states[cloud.pick(np.linspace(0, 1, 2000))], space).std(0)
+    names = np.array(space.parameter_names)[(moved > std) & (std > 1e-12)].tolist()
+    text = f"Rounding moves {quoted(names)} by more than one standard deviation. Use more decimals."
+    return [text] if names else []
 
 
 def _is_count(value: Any) -> bool:

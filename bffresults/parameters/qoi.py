@@ -12,11 +12,12 @@ from . import fields
 def read_index(index: Any, n_samples: int) -> np.ndarray | None:
     if index is None:
         return None
-    values = as_tensor(index, "qoi_index").cpu().double().numpy()
+    values = as_tensor(index, "qoi_index").cpu().numpy()
     if values.ndim != 1 or not np.all((values >= 0) & (values < n_samples) & (values % 1 == 0)):
         raise ValueError(
             "qoi_index must list positions step * walkers + walker, whole numbers from 0 to "
-            f"{n_samples - 1}; got {np.array2string(values, threshold=6)}."
+            f"{n_samples - 1}; got {np.array2string(values, threshold=6)}. If the chain was cut, "
+            "leave out qoi_index and qoi_log_likelihood."
         )
     return read_only(values.astype(np.int64))
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import quoted, unknown_name
+from ..stats.density import Support
 from ..tensors import precision
 from . import fields
 from .priors import Priors
@@ -106,11 +107,13 @@ class ParameterSpace:
                 )
 
     def limits(self, names: Iterable[str]) -> Tensor:
-        """``(len(names), 2)``: the bounds, infinite where there are none. A noise is positive."""
-        bounds = {**self.bounds, **dict.fromkeys(self.nuisance_names, (0, math.inf))}
-        return torch.from_numpy(
-            np.array([bounds.get(name, UNBOUNDED) for name in names], dtype=float)
-        )
+        """``(len(names), 2)``: the bounds, infinite where there are none."""
+        bounds = [self.bounds.get(name, UNBOUNDED) for name in names]
+        return torch.from_numpy(np.array(bounds, dtype=float))
+
+    def support(self, names: Sequence[str]) -> Support:
+        is_noise = np.array([name in self.nuisance_names for name in names])
+        return Support(self.limits(names), torch.from_numpy(is_noise))
 
     def precision(self, dtype: torch.dtype) -> float:
         """BFF samples in float32, whatever its chain was converted to afterwards."""

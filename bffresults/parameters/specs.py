@@ -28,6 +28,8 @@ class Specs:
                 self._read(content)
             except ValueError as error:
                 raise ValueError(f"{os.fspath(source)}: {error}") from None
+        elif isinstance(source, list | tuple):
+            raise TypeError("specs must be a mapping or a path. Pass a list of names as names=.")
         else:
             self._read(source.to_dict() if hasattr(source, "to_dict") else source)
 

@@ -23,6 +23,14 @@ POINTS = logspline.INTERVALS * logspline.POINTS_PER_INTERVAL + 1
 
 
 @dataclass(frozen=True)
+class Support:
+    bounds: Tensor
+    """``(columns, 2)``"""
+    logarithmic: Tensor
+    """``(columns,)``: sampled as a logarithm, and so best estimated as one."""
+
+
+@dataclass(frozen=True)
 class Densities:
     """Values on ascending grids ``(columns, points)``. A grid may repeat its points."""
 
@@ -37,27 +45,31 @@ class Densities:
 
 
 def map_densities(
-    function: Callable[[Block, Ranked, Densities], Tensor], parts: Parts, bounds: Tensor
+    function: Callable[[Block, Ranked, Densities], Tensor], parts: Parts, support: Support
 ) -> list[Tensor]:
-    """Apply ``function`` to the densities of each block, within ``bounds`` ``(columns, 2)``.
+    """Apply ``function`` to the densities of each block.
 
     Its result has a row for each column, which becomes NaN if the column is not finite.
     """
     steps, walkers, _ = parts[0].shape
-    bounds = bounds.to(parts[0].device)
+    bounds, logarithmic = (t.to(parts[0].device) for t in (support.bounds, support.logarithmic))
     waves = on_one_thread(lambda: _wave_scores(steps * walkers, parts[0].device))
 
     def run(block: Block) -> Tensor:
         ranked = Ranked(block.values, block.layout)
-        densities = _estimate(ranked, _effective_size(ranked, waves), bounds[block.columns])
+        effective, logs = _effective_size(ranked, waves), logarithmic[block.columns, None]
+        if logs.any():
+            densities = _estimate_by_logs(ranked, effective, bounds[block.columns], logs)
+        else:
+            densities = _estimate(ranked, effective, bounds[block.columns])
         return block.masked(function(block, ranked, densities))
 
     return map_blocks(run, parts)
 
 
-def density(column: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
+def density(column: Tensor, support: Support) -> tuple[Tensor, Tensor]:
     """Grid and values for one column ``(steps, walkers, 1)``. No point of the grid repeats."""
-    both = map_densities(lambda _, __, d: torch.cat([d.grid, d.values], 1), [column], bounds)
+    both = map_densities(lambda _, __, d: torch.cat([d.grid, d.values], 1), [column], support)
     grid, values = both[0].view(2, -1)
     if grid[0].isnan():
         return grid[:POINTS], values[:POINTS]
@@ -83,6 +95,13 @@ def _effective_size(ranked: Ranked, waves: Tensor) -> Tensor:
     time = 1 + 2 * (time - 1).clamp(min=0)
     # Rounding keeps the last digits of the sums, and so the walkers' order, out of the result.
     return (layout.size / (time.log2() * 2).round().div(2).exp2()).clamp(min=2)
+
+
+def _estimate_by_logs(ranked: Ranked, effective: Tensor, bounds: Tensor, logs: Tensor) -> Densities:
+    logarithms = ranked.values.clamp(min=1e-300).log().where(logs, ranked.values)
+    found = _estimate(ranked.with_values(logarithms), effective, bounds)
+    grid = found.grid.exp().where(logs, found.grid)
+    return Densities(grid, (found.values / grid).where(logs, found.values), effective)
 
 
 def _estimate(ranked: Ranked, effective: Tensor, bounds: Tensor) -> Densities:

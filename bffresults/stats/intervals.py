@@ -8,13 +8,13 @@ from torch.nn.functional import pad
 
 from .binning import interpolate
 from .blocks import Block, Parts
-from .density import Densities, map_densities
+from .density import Densities, Support, map_densities
 from .ranks import Ranked
 
 BISECTIONS = 40
 
 
-def hdi(parts: Parts, bounds: Tensor, prob: float) -> list[list[tuple[float, float]]]:
+def hdi(parts: Parts, support: Support, prob: float) -> list[list[tuple[float, float]]]:
     """Each column's intervals; one of NaN if the column is not finite."""
 
     def ends(_: Block, ranked: Ranked, densities: Densities) -> Tensor:
@@ -24,7 +24,7 @@ def hdi(parts: Parts, bounds: Tensor, prob: float) -> list[list[tuple[float, flo
         found[constant, :2] = ranked.values[constant, :1]
         return found
 
-    rows = (row for block in map_densities(ends, parts, bounds) for row in block.tolist())
+    rows = (row for block in map_densities(ends, parts, support) for row in block.tolist())
     pairs = (list(zip(row[::2], row[1::2], strict=True)) for row in rows)
     return [[first, *(pair for pair in rest if not math.isnan(pair[0]))] for first, *rest in pairs]
 
@@ -38,23 +38,38 @@ def _highest_density(densities: Densities, prob: float) -> Tensor:
     level = _level_holding(grid, values, mass)
     ends = _crossings(grid, values, level)
 
-    # Where a density is nearly flat, noise cuts the region into pieces: close the shallow gaps.
+    # Where a density is nearly flat, noise cuts the region into pieces. Closing the shallow gaps
+    # is right if it costs next to no length; between two peaks it does not.
+    noise = densities.effective.rsqrt()[:, None]
     gap_mass = interpolate(ends, grid, cumulative).diff()[:, 1::2]
-    noise = (0.03 + 5 / densities.effective.sqrt()).clamp(max=0.2)[:, None]
-    shallow = gap_mass >= (1 - noise) * level * ends.diff()[:, 1::2]
-    ends[:, 1:-1].masked_fill_(shallow.repeat_interleave(2, dim=1), torch.nan)
-    ends = ends.sort(1).values
+    shallow = gap_mass >= (0.97 - 5 * noise).clamp(min=0.8) * level * ends.diff()[:, 1::2]
 
-    # Then give back, from all ends alike, the mass that the gaps have added.
-    shares = (
-        interpolate(ends, grid, cumulative).where(ends.isfinite(), torch.nan).unflatten(1, (-1, 2))
-    )
-    held = shares.diff()
-    excess = 1 - mass / held.nansum(1)
-    trimmed = shares + held * excess[:, :, None] * held.new_tensor([0.5, -0.5])
-    return interpolate(trimmed.flatten(1), cumulative, grid).where(
-        (excess > 1e-4) & ends.isfinite(), ends
-    )
+    def closing(gaps: Tensor) -> tuple[Tensor, Tensor]:
+        kept = ends.masked_fill(pad(gaps.repeat_interleave(2, dim=1), (1, 1)), torch.nan)
+        kept = _trimmed(kept.sort(1).values, grid, cumulative, mass)
+        return kept, kept.diff()[:, ::2].nansum(1, keepdim=True)
+
+    best, shortest = closing(torch.zeros_like(shallow))
+    if shallow.any():
+        largest = gap_mass.where(shallow, 0).amax(1, keepdim=True)
+        for gaps in (shallow & (gap_mass < largest), shallow):
+            closed, length = closing(gaps)
+            best = closed.where(length <= (1.01 + 2 * noise).clamp(max=1.1) * shortest, best)
+    return best
+
+
+def _trimmed(ends: Tensor, grid: Tensor, cumulative: Tensor, mass: Tensor) -> Tensor:
+    """Give back what the intervals hold beyond ``mass``, if possible not from a bound."""
+    found = ends.isfinite()
+    shares = interpolate(ends, grid, cumulative).where(found, torch.nan)
+    held = shares.diff()[:, ::2]
+    excess = held.nansum(1, keepdim=True) - mass
+    inner = (ends > grid[:, :1]) & (ends < grid[:, -1:])
+    cuts = held.repeat_interleave(2, dim=1) * (inner | ~inner.any(1, keepdim=True))
+    cuts *= excess / cuts.nansum(1, keepdim=True)
+    cuts[:, 1::2] *= -1
+    moved = found & (excess > 1e-4) & (cuts != 0)
+    return interpolate(shares + cuts, cumulative, grid).where(moved, ends)
 
 
 def _mass_above(grid: Tensor, values: Tensor, level: Tensor) -> Tensor:

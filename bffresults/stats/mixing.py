@@ -31,6 +31,8 @@ class Mixing:
     """``(2, columns, walkers, 2, 3)``: a walker's means over its first and last ``end_steps``."""
     course: np.ndarray
     """``(columns, periods)``: the mean score of all walkers in consecutive periods."""
+    neighbours: np.ndarray
+    """``(columns,)``: the correlation of each walker with the next, at the same step."""
 
     @property
     def halves(self) -> np.ndarray:
@@ -59,17 +61,20 @@ def mixing(parts: Parts) -> Mixing:
 
     def row(scores: Normalized) -> Tensor:
         quantiles = scores.ranked.quantiles([i / QUANTILE_BINS for i in range(QUANTILE_BINS + 1)])
-        pooled = scores.bulk.view(len(quantiles), walkers, -1).mean(1)
-        course = torch.nn.functional.adaptive_avg_pool1d(pooled, periods)
+        by_walker = scores.bulk.view(len(quantiles), walkers, -1)
+        course = torch.nn.functional.adaptive_avg_pool1d(by_walker.mean(1), periods)
+        centred = by_walker - by_walker.mean((1, 2), keepdim=True)
+        products = (centred[:, 1:] * centred[:, :-1]).mean((1, 2))
+        neighbours = (products / centred.square_().mean((1, 2)))[:, None]
         described = [describe(series, scores.slow) for series in (scores.bulk, scores.folded)]
-        return torch.cat([diagnostics(scores), quantiles, course, *described], dim=1)
+        return torch.cat([diagnostics(scores), quantiles, course, neighbours, *described], dim=1)
 
     rows = map_normalized(row, parts).cpu().numpy()
-    widths = [len(DIAGNOSTICS), QUANTILE_BINS + 1, periods]
-    table, quantiles, course, rest = np.hsplit(rows, np.cumsum(widths))
+    widths = [len(DIAGNOSTICS), QUANTILE_BINS + 1, periods, 1]
+    table, quantiles, course, neighbours, rest = np.hsplit(rows, np.cumsum(widths))
     both = rest.reshape(len(rows), 2, -1).swapaxes(0, 1)
     ends = both[..., 2:].reshape(2, len(rows), walkers, 2, -1)
-    return Mixing(table, quantiles, both[..., 0], both[..., 1], ends, course)
+    return Mixing(table, quantiles, both[..., 0], both[..., 1], ends, course, neighbours[:, 0])
 
 
 def extremes(parts: Parts) -> Tensor:
@@ -87,14 +92,14 @@ def extremes(parts: Parts) -> Tensor:
     return torch.stack([found[:, 0].amin(0), found[:, 1].amax(0)])
 
 
-def movement(chain: Tensor) -> tuple[Tensor, Tensor]:
-    """For each walker, how often it moved and the most steps it stayed at one state."""
+def movement(chain: Tensor) -> Tensor:
+    """``(3, walkers)``: how often each moved, its longest stay at one state, and its last."""
     moved = moves([chain])
 
-    def count() -> tuple[Tensor, Tensor]:
+    def count() -> Tensor:
         step = torch.arange(len(chain), dtype=torch.int32, device=chain.device)
         by_walker = moved.T.contiguous()
-        arrival = (step * by_walker).cummax(1).values
-        return by_walker.sum(1) - 1, (step - arrival).amax(1) + 1
+        stay = step - (step * by_walker).cummax(1).values + 1
+        return torch.stack([by_walker.sum(1) - 1, stay.amax(1), stay[:, -1]])
 
     return on_one_thread(count)

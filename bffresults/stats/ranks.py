@@ -1,5 +1,6 @@
 """One sort for each column, and what follows from it: order statistics and rank scores."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -36,6 +37,13 @@ class Ranked:
         if layout.repeats is not None:
             self._repeats = layout.repeats.expand_as(values).gather(1, self._order)
             self._cumulative = self._repeats.cumsum(1)
+
+    def with_values(self, values: Tensor) -> "Ranked":
+        """The same order for an increasing function of the values."""
+        twin = copy.copy(self)
+        twin.values = values
+        vars(twin).pop("sorted", None)
+        return twin
 
     @cached_property
     def sorted(self) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 from .autocorrelation import ess
 from .blocks import Block, Parts, as_chains, block_values, column_count, map_columns
 from .convergence import MIN_STEPS
-from .density import Densities, map_densities
+from .density import Densities, Support, map_densities
 from .ranks import Ranked
 from .workers import in_parallel, spans, worker_count
 
@@ -17,14 +17,15 @@ MCSE = ("mean", "std", "median")
 ONE_SIGMA = (0.1586553, 0.8413447)
 
 
-def summarize(parts: Parts, bounds: Tensor) -> Tensor:
+def summarize(parts: Parts, support: Support) -> Tensor:
     """``(columns, 6)``, as named in ``SUMMARY``."""
 
     def row(_: Block, ranked: Ranked, densities: Densities) -> Tensor:
         quantiles = ranked.quantiles([0.5, 0.16, 0.84])
-        return torch.cat([*_mean_and_std(ranked), quantiles, densities.mode[:, None]], dim=1)
+        mode = quantiles[:, 0].where(ranked.constant, densities.mode)
+        return torch.cat([*_mean_and_std(ranked), quantiles, mode[:, None]], dim=1)
 
-    return torch.cat(map_densities(row, parts, bounds))
+    return torch.cat(map_densities(row, parts, support))
 
 
 def mcse(parts: Parts) -> Tensor:

@@ -63,6 +63,19 @@ def test_one_stuck_walker_in_a_thousand_fails_a_run_whose_rhat_passes():
     assert results.check().problems[0].walkers == (7,)
 
 
+def test_rows_that_were_never_filled(chain):
+    chain[-300:] = 0
+    assert "No walker moves in the last 300 steps" in run_of(chain).check().problems[0]
+
+
+def test_swapped_axes_and_shared_seeds_fail():
+    chain, log_prob = metropolis(5000, 32, 3, np.float32)
+    swapped = bff.Results(chain.swapaxes(0, 1), log_prob.T).check()
+    assert swapped.status == "dependent"
+    assert "32 steps and 5,000 walkers" in swapped.text
+    assert run_of(chain[:, [0, 0, 0, 0]]).check().status == "dependent"
+
+
 def test_no_walker_moves():
     assert run_of(np.ones((50, 4, 2))).check().status == "stuck"
 

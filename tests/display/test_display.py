@@ -47,6 +47,11 @@ def test_an_outlier_does_not_wipe_out_the_median(rng):
     assert repr(results.summary()).split()[11] == f"{np.median(results['x']):.3f}"
 
 
+def test_a_skewed_parameter_keeps_its_median(rng):
+    results = column_run(10 ** rng.uniform(-6, 2, 10_000))
+    assert float(repr(results.summary()).split()[11]) == pytest.approx(0.01, rel=0.3)
+
+
 def test_tables_are_plain_dicts(example):
     for table in (example.summary(), example.diagnostics(), example.mcse(), example.correlation()):
         assert {type(value) for row in table.values() for value in row.values()} == {float}

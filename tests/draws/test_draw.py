@@ -210,6 +210,28 @@ def test_representative_points_of_a_line_are_its_quantiles(rng):
     np.testing.assert_allclose(np.sort(points), [0.1, 0.3, 0.5, 0.7, 0.9], atol=0.015)
 
 
+@pytest.mark.parametrize("dim", [1, 4])
+@pytest.mark.parametrize("outlier", [1e3, 1e6, -1e30])
+def test_an_outlier_does_not_drag_the_sets(dim, outlier, rng):
+    chain = rng.standard_normal((1250, 8, dim))
+    chain[0, 0, 0] = outlier
+    rows = matrix(run_of(chain).draw(seed=1))
+    np.testing.assert_allclose(rows.mean(0), 0, atol=0.06)
+    np.testing.assert_allclose(rows.std(0), 1, atol=0.15)
+
+
+def test_heavy_tails_are_covered_evenly(rng):
+    (points,) = column_run(rng.standard_cauchy(10_000)).draw(seed=1).values()
+    shares = 0.5 + np.arctan(np.sort(points)) / np.pi
+    np.testing.assert_allclose(shares, np.linspace(0.05, 0.95, 10), atol=0.05)
+
+
+def test_a_small_far_mode_gets_its_share(rng):
+    chain = rng.standard_normal((1250, 8, 2))
+    chain[..., 0] += 300 * (rng.random((1250, 8)) < 0.08)
+    assert (run_of(chain).draw(25, seed=1)["theta_0"] > 100).sum() == 2
+
+
 def test_energy_distance_beats_the_best_of_many_random_sets(example, rng):
     samples = explicit(example)
     whitening = np.linalg.inv(np.linalg.cholesky(np.cov(samples.T))).T

@@ -75,6 +75,11 @@ def test_a_system_of_many_molecules(rng):
     assert_exact(plain_and_rounded(results, 3)[1], specs, 3)
 
 
+def test_rounding_coarser_than_the_posterior_warns(example):
+    with pytest.warns(bff.BffResultsWarning, match="'charge O1 O2' by more than one standard"):
+        example.draw(seed=0, decimals=1)
+
+
 def test_rounding_stays_within_bounds():
     specs = bff.Specs(water_specs(hydrogen=(0.3951, 0.6), oxygen=(-0.85, -0.4)))
     _, rounded = plain_and_rounded(run_of(water_chain(), specs), 2, n=200)

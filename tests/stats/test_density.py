@@ -63,6 +63,27 @@ def test_one_mode_gives_one_interval_of_that_mass(shape, prob, rng):
     )
 
 
+@pytest.mark.parametrize("prob", [0.68, 0.9])
+@pytest.mark.parametrize("power", [0.5, 0.7])
+def test_mass_at_both_bounds_gives_two_intervals(power, prob, rng):
+    (start, end), (second_start, second_end) = column_run(
+        rng.beta(power, power, 20_000), (0, 1)
+    ).hdi(prob)["x"]
+    assert (start, second_end) == (0, 1)
+    shape = stats.beta(power, power)
+    assert second_start - end == pytest.approx(1 - 2 * shape.ppf(prob / 2), abs=0.02)
+
+
+@pytest.mark.parametrize("size", [40, 4000])
+def test_a_noise_has_the_density_of_its_sigma(size, rng):
+    results = run_of(rng.normal(-2, 1, (size, 4, 2)), nuisances=["q"])
+    grid, values = results.density("noise q")
+    truth = stats.lognorm(1, scale=np.exp(-2))
+    assert grid[0] > 0
+    assert trapezoid(np.abs(values - truth.pdf(grid)), grid) < 1.5 / np.sqrt(size)
+    assert results.summary()["noise q"]["mode"] == pytest.approx(np.exp(-3), rel=2 / np.sqrt(size))
+
+
 @pytest.mark.parametrize("prob", [0, 1, 90, "0.9", np.nan])
 def test_hdi_needs_a_probability(example, prob):
     with pytest.raises(ValueError, match="between 0 and 1"):
@@ -131,7 +152,6 @@ def test_mode_is_the_peak_of_the_density(example):
     for name, row in example.summary().items():
         grid, values = example.density(name)
         assert row["mode"] == pytest.approx(grid[values.argmax()], rel=1e-9)
-    assert example.density("noise rdf")[0][0] >= 0
 
 
 def test_samples_beyond_a_bound_still_count(rng):
