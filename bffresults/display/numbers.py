@@ -10,10 +10,10 @@ def rounded(value: float, uncertainty: float) -> str:
         return significant(value, 7)
     # Digits beyond a float's own are noise.
     place = max(_exponent(uncertainty, 2) - 1, _exponent(value, 16) - 15 if value else -400)
-    size = max(_exponent(max(abs(value), uncertainty), 16), place + 1)
+    digits = round(Decimal(value).scaleb(-place))
+    size = place + max(len(str(abs(digits))) - 1, 1)
     # Plain decimals, unless they would be mostly zeros.
     power = size if size < -4 or place > 3 else 0
-    digits = round(Decimal(value).scaleb(-place))
     text = f"{Decimal(digits).scaleb(place - power):f}"
     return f"{text}e{power:+03d}" if power else text
 
