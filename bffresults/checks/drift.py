@@ -24,18 +24,13 @@ def drift(evidence: Evidence, mixing: Mixing, smallest: np.ndarray) -> list[Prob
     at_start, at_end = (shift * drifting).max((0, 1, 3))
     # A steady drift shows at both ends alike.
     if at_end > 2 * at_start:
-        where, advice = (
-            "end of the run differs from its first half",
-            ("The chain drifts toward a new region: continue the run until it settles."),
-        )
+        where = "end of the run differs from its first half"
+        advice = "The chain drifts toward a new region: continue the run until it settles."
     else:
-        where, advice = (
-            "start of the run differs from its second half",
-            (
-                "The chain drifts or still holds burn-in: rerun with a longer warmup, or "
-                "discard the "
-                "early steps and check again."
-            ),
+        where = "start of the run differs from its second half"
+        advice = (
+            "The chain drifts or still holds burn-in: rerun with a longer warmup, or discard the "
+            "early steps and check again."
         )
     size = f"by up to {max(at_start, at_end):.1f} standard deviations"
     return [Problem.of("drift", f"The {where} in {quoted(names)}, {size}. {advice}", names)]

@@ -45,8 +45,7 @@ class Settings:
         if rhat_tol <= 1 or not 0 <= ess_min < math.inf:
             raise ValueError(
                 f"rhat_tol must be above 1 and ess_min at least 0, got {rhat_tol:g} and "
-                f"{ess_min:g}. "
-                f"The usual values are {RHAT_TOL} and {ESS_MIN}."
+                f"{ess_min:g}. The usual values are {RHAT_TOL} and {ESS_MIN}."
             )
         thin = own.get("thin")
         return cls(rhat_tol, ess_min, thin if isinstance(thin, int) else 1)

@@ -91,9 +91,9 @@ def straying_walkers(
     )
     if below.min() > 5:
         advice = (
-            f"The mean log probability is at least {below.min():.3g} below the typical "
-            "walker's, which "
-            "suggests a poor local optimum: rerun with a longer warmup or better starting points."
+            f"The mean log probability is at least {below.min():.3g} below the typical walker's, "
+            "which suggests a poor local optimum: rerun with a longer warmup or better starting "
+            "points."
         )
     text = f"{_named(found)}: the samples {how} the other walkers' in {quoted(names)}. {advice}"
     return [Problem.of("straying", text, names, found)]

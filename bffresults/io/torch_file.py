@@ -120,8 +120,7 @@ def _check_globals(pickled: bytes) -> None:
     if refused := sorted(used - _TORCH_GLOBALS - _NUMPY_GLOBALS.keys()):
         raise UnreadableError(
             f"it refers to {refused[0].replace(' ', '.')}, which could run code, so it was "
-            "refused. "
-            "A results file holds only tensors, arrays and plain data"
+            "refused. A results file holds only tensors, arrays and plain data"
         )
 
 

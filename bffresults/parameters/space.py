@@ -82,8 +82,7 @@ class ParameterSpace:
             raise ValueError(
                 f"chain has {dim} columns in its last dimension, but there are "
                 f"{len(self.column_names)} names for them: {quoted(self.column_names)}. The "
-                "columns "
-                "are the explicit parameters, then one for each entry of nuisances."
+                "columns are the explicit parameters, then one for each entry of nuisances."
             )
         rows = (*self.names, *self.log_noise_names, LOG_PROB)
         if len(set(rows)) < len(rows):
