@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .stats.blocks import GPU_BLOCK_VALUES
 from .stats.workers import in_parallel, spans, worker_count
 
 Device = str | torch.device
@@ -128,9 +129,8 @@ def compute_device(chain: Tensor, requested: torch.device | None) -> torch.devic
     if chain.is_cpu and chain.numel() >= AUTO_CUDA_VALUES and torch.cuda.is_available():
         free, _ = torch.cuda.mem_get_info()
         # Two copies of the chain, and the work on one block.
-        if free > 2 * chain.nbytes + 200 * min(
-            chain.numel(), max(chain[..., 0].numel(), 25_000_000)
-        ):
+        block = min(chain.numel(), max(chain[..., 0].numel(), GPU_BLOCK_VALUES))
+        if free > 2 * chain.nbytes + 200 * block:
             return torch.device("cuda")
     return chain.device
 

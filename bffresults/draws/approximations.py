@@ -23,16 +23,14 @@ def sampler(distribution: str, cloud: Cloud, region: Region, confidence: float) 
     """Random numbers come from NumPy, so that a seed means the same everywhere."""
     size, rank = int(cloud.weights.sum()), len(cloud.colouring)
 
-    def empirical(count: int, rng: np.random.Generator) -> Tensor:
-        return cloud.states[cloud.pick(rng.random(count))]
-
     def normal(count: int, rng: np.random.Generator) -> Tensor:
         return cloud.mean + torch.from_numpy(rng.standard_normal((count, rank))) @ cloud.colouring
 
     def kde(count: int, rng: np.random.Generator) -> Tensor:
         # Scott's bandwidth. The centres shrink by what the kernel adds, to keep the covariance.
         width: float = size ** (-1 / (rank + 4))
-        centres = (empirical(count, rng) - cloud.mean) * math.sqrt(1 - width**2)
+        visited = cloud.states[cloud.pick(rng.random(count))]
+        centres = (visited - cloud.mean) * math.sqrt(1 - width**2)
         sets, pending = cloud.mean + centres, torch.arange(count, device=centres.device)
         # Redrawing the centre along with the kernel would thin out the mass at the bounds.
         for _ in range(KERNEL_TRIES):
@@ -41,7 +39,7 @@ def sampler(distribution: str, cloud: Cloud, region: Region, confidence: float) 
         return sets
 
     if distribution != "uniform":
-        return {"empirical": empirical, "normal": normal, "kde": kde}[distribution]
+        return {"normal": normal, "kde": kde}[distribution]
     ranked = Ranked(cloud.states.T.contiguous(), Layout(1, size, cloud.weights))
     lower, upper = ranked.quantiles([(1 - confidence) / 2, (1 + confidence) / 2]).T
     return lambda count, rng: lower.lerp(upper, torch.from_numpy(rng.random((count, len(lower)))))

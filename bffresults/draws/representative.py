@@ -26,7 +26,8 @@ def representative(
 ) -> Tensor:
     """``n`` of the ``allowed`` states. A small set holds none twice, and no row of ``avoid``."""
     states, weights = _distinct(cloud.states, cloud.weights * allowed, max(POOL, 4 * n), rng)
-    white = _whitened(Cloud(states, weights, cloud.dtype))
+    pool = Cloud(states, weights, cloud.dtype)
+    white = _whitened(pool)
     order = _spatial_order(white)
 
     def stratified(count: int) -> Tensor:
@@ -41,7 +42,7 @@ def representative(
     candidates = candidates[
         rng.permutation(len(candidates))[: max(int(budget * CANDIDATES), 2 * n)]
     ]
-    shares = weights.double() / weights.sum()
+    shares = pool.shares
     points, references = white[candidates] - shares @ white, white
     if len(white) > budget * REFERENCES:
         references = white[stratified(int(budget * REFERENCES))]
@@ -57,13 +58,14 @@ def _whitened(cloud: Cloud) -> Tensor:
     Otherwise one outlier would set the scale, and drag every set toward itself.
     """
     # The state nearest to the medians, unlike those, lies in the subspace of the samples.
-    typical = cloud.states[cloud.pick(np.linspace(0, 1, 1001))]
+    rows = cloud.pick(np.linspace(0, 1, 1001))
+    typical = cloud.states[rows]
     deviations = (typical - typical.median(0).values).abs()
     centre = typical[(deviations / deviations.median(0).values).nan_to_num(0).amax(1).argmin()]
     for _ in range(MAX_PULLS):
         offsets = cloud.states - centre
         radii = (offsets @ cloud.whitening).norm(dim=1, keepdim=True)
-        limit = 2 * radii[cloud.pick(np.linspace(0, 1, 1001))].quantile(0.9)
+        limit = 2 * radii[rows].quantile(0.9)
         if not 0 < limit < radii.max() / 2:
             break
         pulled = centre + offsets * (limit / radii).clamp(max=1)

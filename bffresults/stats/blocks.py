@@ -38,6 +38,11 @@ class Layout:
     def size(self) -> int:
         return self.chains * self.length
 
+    @property
+    def slow(self) -> bool:
+        """Chains that often repeat a state need many lags."""
+        return self.repeats is not None
+
     def unfold(self, values: Tensor) -> Tensor:
         """``(columns, states)`` to ``(columns, chains, length)``."""
         if self.state_at is not None:

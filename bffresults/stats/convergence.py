@@ -28,11 +28,6 @@ class Normalized:
     bulk: Tensor
     folded: Tensor
 
-    @property
-    def slow(self) -> bool:
-        """Chains that often repeat a state need many lags."""
-        return self.block.layout.repeats is not None
-
 
 def diagnose(parts: Parts) -> Tensor:
     """``(columns, 3)``, as named in ``DIAGNOSTICS``."""
@@ -60,7 +55,7 @@ def map_normalized(function: Callable[[Normalized], Tensor], parts: Parts) -> Te
 def diagnostics(scores: Normalized) -> Tensor:
     # Two-valued samples can fold to a constant, whose R-hat is NaN; fmax passes over it.
     largest_rhat = torch.fmax(rhat(scores.bulk), rhat(scores.folded))
-    sizes = ess(_with_tail_indicators(scores), slow=scores.slow).view(3, -1)
+    sizes = ess(_with_tail_indicators(scores), slow=scores.block.layout.slow).view(3, -1)
     table = torch.stack([largest_rhat, sizes[0], sizes[1:].amin(0)], dim=1)
     return table.masked_fill_(scores.ranked.constant[:, None], torch.nan)
 

@@ -91,7 +91,7 @@ def _effective_size(ranked: Ranked, waves: Tensor) -> Tensor:
     layout = ranked.layout
     if layout.length < MIN_STEPS:
         return ranked.values.new_full((len(ranked.values),), layout.size)
-    time = layout.size / ess(ranked.scores(waves), slow=layout.repeats is not None)
+    time = layout.size / ess(ranked.scores(waves), slow=layout.slow)
     time = 1 + 2 * (time - 1).clamp(min=0)
     # Rounding keeps the last digits of the sums, and so the walkers' order, out of the result.
     return (layout.size / (time.log2() * 2).round().div(2).exp2()).clamp(min=2)

@@ -66,7 +66,9 @@ def mixing(parts: Parts) -> Mixing:
         centred = by_walker - by_walker.mean((1, 2), keepdim=True)
         products = (centred[:, 1:] * centred[:, :-1]).mean((1, 2))
         neighbours = (products / centred.square_().mean((1, 2)))[:, None]
-        described = [describe(series, scores.slow) for series in (scores.bulk, scores.folded)]
+        described = [
+            describe(series, scores.block.layout.slow) for series in (scores.bulk, scores.folded)
+        ]
         return torch.cat([diagnostics(scores), quantiles, course, neighbours, *described], dim=1)
 
     rows = map_normalized(row, parts).cpu().numpy()

@@ -77,7 +77,7 @@ class Ranked:
 
     def quantiles(self, probabilities: Sequence[float]) -> Tensor:
         """Linear interpolation, NumPy's default. Between equal values it is that value."""
-        position = self.sorted.new_tensor(probabilities) * (self.layout.size - 1)
+        position = self.values.new_tensor(probabilities) * (self.layout.size - 1)
         return torch.lerp(
             self.at(position.floor().long()), self.at(position.ceil().long()), position.frac()
         )

@@ -97,7 +97,7 @@ def _mcse(block: Block) -> Tensor:
     below_median = block.values <= ranked.at([(layout.size - 1) // 2])
     series = layout.unfold(torch.cat([standard.float(), (squares - 1).float(), below_median]))
     halves = as_chains(series, layout.length // 2).flatten(1, 2)
-    of_mean, of_squares, of_median = ess(halves, slow=layout.repeats is not None).view(3, -1, 1)
+    of_mean, of_squares, of_median = ess(halves, slow=layout.slow).view(3, -1, 1)
 
     mean_error = std * (layout.size / (layout.size - 1) / of_mean).sqrt()
     square_variance = layout.unfold(squares.sub_(1).square_()).mean((1, 2))[:, None]
