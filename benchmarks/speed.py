@@ -88,17 +88,30 @@ def race(tasks):
     return {name: 1000 * statistics.median(values) for name, values in times.items()}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def command_line(description):
+    warnings.simplefilter("ignore")
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", default="cpu")
     parser.add_argument(
         "--other-shapes", action="store_true", help="instead of the reference workloads"
     )
+    return parser
+
+
+def print_table(rows, packages, device):
+    print(", ".join(f"{package} {importlib.metadata.version(package)}" for package in packages))
+    card = torch.cuda.get_device_name(device) if device != "cpu" else "CPU"
+    print(f"{card}, {torch.get_num_threads()} threads; milliseconds\n")
+    table = bff.Table(rows, lambda row, key: f"{row[key]:,.{int(row[key] < 100)}f}", "workload")
+    print(table.to_markdown())
+
+
+def main():
+    parser = command_line(__doc__)
     parser.add_argument(
         "--calls", action="store_true", help="time our other calls instead of the peers"
     )
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
 
     rows = {}
     for name, make in (OTHER_SHAPES if options.other_shapes else REFERENCE).items():
@@ -111,15 +124,7 @@ def main():
             )
             rows[name] = row | {"speed-up": min(row[peer] for peer in PEERS) / row["bffresults"]}
 
-    packages = ("torch", "numpy", "arviz-stats", "bfflearn", "blackjax")
-    print(", ".join(f"{package} {importlib.metadata.version(package)}" for package in packages))
-    card = torch.cuda.get_device_name(options.device) if options.device != "cpu" else "CPU"
-    print(f"{card}, {torch.get_num_threads()} threads; milliseconds\n")
-    print(
-        bff.Table(
-            rows, lambda row, key: f"{row[key]:,.{int(row[key] < 100)}f}", "workload"
-        ).to_markdown()
-    )
+    print_table(rows, ("torch", "numpy", "arviz-stats", "bfflearn", "blackjax"), options.device)
 
 
 if __name__ == "__main__":

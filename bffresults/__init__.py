@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from .parameters.priors import Prior as Prior
     from .parameters.priors import Priors as Priors
     from .parameters.specs import Specs as Specs
+    from .plots.corner import plot_corner as plot_corner
+    from .plots.marginals import plot_marginals as plot_marginals
+    from .plots.qoi_marginals import plot_qoi_marginals as plot_qoi_marginals
+    from .plots.rank import plot_rank as plot_rank
+    from .plots.trace import plot_trace as plot_trace
     from .results import Results as Results
 
 __version__ = "0.1.0"
@@ -27,6 +32,11 @@ _MODULES = {
     "Table": "display.table",
     "Verdict": "checks.verdict",
     "diagnose": "diagnostics",
+    "plot_corner": "plots.corner",
+    "plot_marginals": "plots.marginals",
+    "plot_qoi_marginals": "plots.qoi_marginals",
+    "plot_rank": "plots.rank",
+    "plot_trace": "plots.trace",
 }
 __all__ = list(_MODULES)
 

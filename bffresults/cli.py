@@ -12,6 +12,7 @@ import typer
 import bffresults
 
 from .draws import options
+from .plots import options as plotting
 
 if TYPE_CHECKING:
     from . import Results, Table, Verdict
@@ -39,9 +40,12 @@ Device = Annotated[str, typer.Option(help="auto, cpu or cuda:N.")]
 TableFormat = Annotated[
     Format, typer.Option("--format", "-f", case_sensitive=False, help="How to print.")
 ]
+PlottedNames = Annotated[
+    list[str] | None, typer.Option("--name", help="A parameter to plot; may be repeated.")
+]
 
 app = typer.Typer(
-    help="Summarize a Bayesian run, judge it, and draw parameter sets from it.",
+    help="Summarize a Bayesian run, judge it, plot it, and draw parameter sets from it.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -165,6 +169,61 @@ def draw(
         overwrite=overwrite,
     )
     print(sets_text(sets, ["mean"] * include_mean + ["map"] * include_map, output.value), end="")
+
+
+@app.command()
+def report(
+    file: File,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", "--output", "-o", help="By default NAME-report.html, beside the run."
+        ),
+    ] = None,
+    name: PlottedNames = None,
+    title: Annotated[str | None, typer.Option(help="By default the file's name.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Write the verdict, the tables and the figures as one HTML file."""
+    results = _load(file, device)
+    path = out or file.with_name(f"{file.stem}-report.html")
+    results.write_report(path, names=name or None, title=title or file.name)
+    print(f"{_verdict_text(results.check())}\nWrote {path}")
+
+
+@app.command()
+def plot(
+    file: File,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", "--output", "-o", help="A folder; by default NAME-figures, beside the run."
+        ),
+    ] = None,
+    figure: Annotated[
+        list[str] | None, typer.Option(help=", ".join(plotting.FIGURES) + "; may be repeated.")
+    ] = None,
+    name: PlottedNames = None,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format",
+            "-f",
+            help=", ".join(plotting.FORMATS) + "; may be repeated. By default png and pdf.",
+        ),
+    ] = None,
+    dpi: Annotated[float, typer.Option(help="Dots per inch of a PNG.")] = plotting.DPI,
+    device: Device = "auto",
+) -> None:
+    """Write the figures as files."""
+    written = _load(file, device).write_figures(
+        out or file.with_name(f"{file.stem}-figures"),
+        figures=figure or None,
+        names=name or None,
+        formats=formats or plotting.DEFAULT_FORMATS,
+        dpi=dpi,
+    )
+    print(*written, sep="\n")
 
 
 def _load(file: Path, device: str) -> "Results":

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -23,11 +23,14 @@ from .display.table import Table
 from .draws import options
 from .draws.sets import Request, draw_sets
 from .errors import BffResultsWarning, quoted, unknown_name
+from .influence import qoi_influence
 from .io.atomic import PathLike
 from .io.plain import copied
 from .io.results_file import read_results, write_results
 from .io.yaml_file import write_yaml
+from .lazy import LazyMethod
 from .parameters import fields
+from .parameters.prior_in_force import PriorInForce
 from .parameters.priors import Priors
 from .parameters.qoi import read_index, read_likelihoods
 from .parameters.space import LOG_PROB, Columns, ParameterSpace
@@ -43,6 +46,10 @@ from .tensors import (
     read_only,
     requested_device,
 )
+
+if TYPE_CHECKING:
+    from .plots import corner, files, marginals, qoi_marginals, rank, trace
+    from .report import page
 
 
 class Results:
@@ -150,7 +157,7 @@ class Results:
     def correlation(self) -> Table:
         """name → name → Pearson's correlation. ``np.asarray`` gives the matrix."""
         rows = summaries.correlation(self._covariance).tolist()
-        return Table.of(self.names, self.names, rows, formats.correlation_cell)
+        return Table.of(self.names, self.names, rows, formats.fraction_cell)
 
     def hdi(self, prob: float = options.CONFIDENCE) -> dict[str, list[tuple[float, float]]]:
         """name → the intervals of highest density that together hold ``prob`` of the mass."""
@@ -167,19 +174,25 @@ class Results:
 
     def density(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The marginal density as (grid, values). The grid ascends, but not evenly."""
-        (column,) = self._columns([name], sampler_rows=True).parts
-        grid, values = density.density(column, self._space.support([name]))
+        parts = self._columns([name], sampler_rows=True).parts
+        ((grid, values),) = density.densities(parts, self._space.support([name]))
         return grid.cpu().numpy(), values.cpu().numpy()
 
-    def prior_density(self, name: str, grid: Any) -> np.ndarray | None:
-        """The prior of a column of the chain, not cut by bounds; None if ``name`` has none."""
+    def prior_density(self, name: str, grid: Any, *, in_force: bool = False) -> np.ndarray | None:
+        """The prior of a column of the chain, not cut by bounds; None if ``name`` has none.
+
+        With ``in_force``, the marginal prior of any name, cut by the bounds and the constraints.
+        """
         sampled = self._space.column_names
         if name not in sampled and name not in self:
             raise KeyError(unknown_name(name, self.names))
+        points = np.array(grid, dtype=float)
+        if in_force:
+            marginal = self._prior_in_force.of(name)
+            return None if marginal is None else marginal.density(points)
         if self.prior is None or name not in sampled:
             return None
-        points = torch.from_numpy(np.array(grid, dtype=float))
-        return self.prior[sampled.index(name)].log_prob(points).exp().numpy()
+        return self.prior[sampled.index(name)].log_prob(torch.from_numpy(points)).exp().numpy()
 
     def diagnostics(self, names: Iterable[str] | None = None) -> Table:
         """name → rank-normalized split ``rhat``, ``ess_bulk`` and ``ess_tail``.
@@ -253,6 +266,24 @@ class Results:
         if fn_out is not None:
             write_yaml(fn_out, {name: values.tolist() for name, values in sets.items()})
         return sets
+
+    qoi_influence = qoi_influence
+    if TYPE_CHECKING:
+        plot_marginals = marginals.plot_marginals
+        plot_qoi_marginals = qoi_marginals.plot_qoi_marginals
+        plot_corner = corner.plot_corner
+        plot_trace = trace.plot_trace
+        plot_rank = rank.plot_rank
+        write_figures = files.write_figures
+        write_report = page.write_report
+    else:
+        plot_marginals = LazyMethod("plots.marginals")
+        plot_qoi_marginals = LazyMethod("plots.qoi_marginals")
+        plot_corner = LazyMethod("plots.corner")
+        plot_trace = LazyMethod("plots.trace")
+        plot_rank = LazyMethod("plots.rank")
+        write_figures = LazyMethod("plots.files")
+        write_report = LazyMethod("report.page")
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self:
@@ -333,6 +364,10 @@ class Results:
         columns = self._columns(self.names)
         places = columns.places(self.names)
         return summaries.covariance(columns.parts)[places][:, places].cpu()
+
+    @cached_property
+    def _prior_in_force(self) -> PriorInForce:
+        return PriorInForce(self._space, self.prior)
 
     @cached_property
     def _evidence(self) -> Evidence:

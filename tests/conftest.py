@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import bffresults as bff
 from tests.helpers import EXAMPLE
 
 REFERENCE_DATA = os.environ.get("BFFRESULTS_REFERENCE_DATA")
+os.environ["MPLBACKEND"] = "agg"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -33,3 +35,10 @@ def example():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

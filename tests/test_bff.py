@@ -69,9 +69,7 @@ def test_real_runs_saved_again_open_in_bff(data, name, tmp_path):
 
 def test_attributes_are_bffs(example):
     theirs = peer.Results.load(EXAMPLE)
-    assert {name for name in dir(theirs) if not name.startswith(("_", "plot_"))} <= set(
-        dir(example)
-    )
+    assert {name for name in dir(theirs) if not name.startswith("_")} <= set(dir(example))
     assert (example.specs, example.prior, example.n_samples) == (
         theirs.specs,
         theirs.prior,

@@ -101,3 +101,25 @@ def test_help_needs_no_torch():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "diagnostics" in done.stdout
     assert "torch" not in done.stderr
+
+
+def test_report_and_plot_write_beside_the_run(run, stuck):
+    status, out, _ = run("report", stuck, "--name", "theta_1")
+    page = stuck.with_name("stuck-report.html")
+    assert (status, out.splitlines()[-1]) == (0, f"Wrote {page}")
+    assert out.startswith("Not converged: walkers are stuck.")
+    assert "<h1>stuck.pt</h1>" in page.read_text(encoding="utf-8")
+    assert str(stuck.parent) not in page.read_text(encoding="utf-8")
+
+    status, out, _ = run("plot", stuck, "--figure", "corner", "--figure", "trace", "-f", "SVG")
+    written = sorted(stuck.with_name("stuck-figures").iterdir())
+    assert (status, out.split()) == (0, list(map(str, written)))
+    assert [path.name for path in written] == ["corner.svg", "trace.svg"]
+
+
+def test_report_and_plot_never_replace_the_run(run, stuck):
+    before = stuck.read_bytes()
+    for command in ("report", "plot"):
+        status, _, err = run(command, stuck, "--out", stuck)
+        assert (status, err[:6]) == (2, "Error:")
+    assert stuck.read_bytes() == before

@@ -143,6 +143,7 @@ with ThreadPoolExecutor(4) as threads:
     (expected,) = set(threads.map(rhat, range(4)))
 results = bff.Results.load({str(EXAMPLE)!r})
 results.summary(), results.mcse(), results.hdi(0.9), results.draw(3, decimals=3)
+results.plot_qoi_marginals(), results.plot_corner(['sigma O', 'charge C2'])
 assert state() == before
 with multiprocessing.get_context("fork").Pool(1) as pool:
     assert pool.apply_async(rhat).get(60) == expected

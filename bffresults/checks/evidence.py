@@ -39,11 +39,7 @@ def gather_evidence(columns: Columns, space: ParameterSpace) -> Evidence:
     bounds = space.limits(names).numpy()
 
     def column(index: int) -> Tensor:
-        for part in parts:
-            if index < part.shape[2]:
-                return part[..., index].double()
-            index -= part.shape[2]
-        raise IndexError(index)
+        return columns.column(names[index]).double()
 
     non_finite = {}
     for index in np.flatnonzero(~finite).tolist():

@@ -6,9 +6,17 @@ from .table import Row
 
 def summary_cell(row: Row, column: str) -> str:
     # A long tail inflates the standard deviation, and must not wipe out the quantiles' digits.
-    narrow = min(row["q84"] - row["median"], row["median"] - row["q16"])
-    skewed = column not in ("mean", "std") and 0 < narrow < row["std"] / 3
-    return rounded(row[column], narrow if skewed else row["std"])
+    by_quantiles = column not in ("mean", "std") and is_skewed(row)
+    return rounded(row[column], _narrow_side(row) if by_quantiles else row["std"])
+
+
+def is_skewed(row: Row) -> bool:
+    """Whether the standard deviation of a summary says little about its bulk."""
+    return 0 < _narrow_side(row) < row["std"] / 3
+
+
+def _narrow_side(row: Row) -> float:
+    return min(row["q84"] - row["median"], row["median"] - row["q16"])
 
 
 def diagnostics_cell(row: Row, column: str) -> str:
@@ -19,7 +27,7 @@ def error_cell(row: Row, column: str) -> str:
     return rounded(row[column], row[column])
 
 
-def correlation_cell(row: Row, column: str) -> str:
+def fraction_cell(row: Row, column: str) -> str:
     return fixed(row[column], 2)
 
 

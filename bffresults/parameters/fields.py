@@ -23,6 +23,12 @@ def number(value: Any, label: str, *, finite: bool = True) -> float:
     return result
 
 
+def positive(value: Any, label: str) -> float:
+    if (result := number(value, label)) <= 0:
+        raise ValueError(f"{label} must be above zero, got {value!r}.")
+    return result
+
+
 def probability(value: Any, label: str) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ValueError(f"{label} must lie between 0 and 1, such as 0.9; got {value!r}.")

@@ -34,6 +34,15 @@ class Columns:
         place = {name: index for index, name in enumerate(self.names)}
         return [place[name] for name in names]
 
+    def column(self, name: str) -> Tensor:
+        """A view ``(steps, walkers)``."""
+        index = self.names.index(name)
+        for part in self.parts:
+            if index < part.shape[2]:
+                break
+            index -= part.shape[2]
+        return part[..., index]
+
     def rows(self, statistics: Tensor, names: Iterable[str]) -> list[list[float]]:
         """Statistics with a row for each column, in the order of ``names``."""
         rows = statistics.tolist()

@@ -19,6 +19,7 @@ class Specs:
     """Bounds and charge constraints, from a mapping, a ``specs.yaml`` or BFF's ``Specs``.
 
     ``names`` and ``explicit_names`` are sorted; ``implicit_names`` follow the constraints.
+    The implicit charges are ``weights @ explicit + offsets``.
     """
 
     def __init__(self, source: Any) -> None:
@@ -56,13 +57,13 @@ class Specs:
         self.names = tuple(self._bounds)
         self.implicit_names = tuple(constraint.implicit for constraint in self.charge_constraints)
         self.explicit_names = tuple(name for name in self.names if name not in self.implicit_names)
-        self._weights, self._offsets = solve(self.charge_constraints, self.explicit_names)
+        self.weights, self.offsets = solve(self.charge_constraints, self.explicit_names)
         self._check_reachable()
 
     def _check_reachable(self) -> None:
         bounds = self.explicit_bounds
         for name, weights, offset in zip(
-            self.implicit_names, self._weights, self._offsets, strict=True
+            self.implicit_names, self.weights, self.offsets, strict=True
         ):
             terms = weights[weights != 0, None] * bounds[weights != 0]
             least, greatest = offset + np.sort(terms, axis=1).sum(0)
@@ -84,16 +85,16 @@ class Specs:
 
     def implicit_values(self, explicit: Tensor) -> Tensor:
         """The implicit charges in float64, for the explicit values along the last dimension."""
-        shape = (*explicit.shape[:-1], len(self._offsets))
-        values = explicit.new_tensor(self._offsets, dtype=torch.float64).expand(shape).clone()
+        shape = (*explicit.shape[:-1], len(self.offsets))
+        values = explicit.new_tensor(self.offsets, dtype=torch.float64).expand(shape).clone()
         # Unlike a matrix product, this rounds equal states equally and keeps NaN to its column.
-        for row, column in zip(*self._weights.nonzero(), strict=True):
-            values[..., row] += explicit[..., column].double() * self._weights[row, column]
+        for row, column in zip(*self.weights.nonzero(), strict=True):
+            values[..., row] += explicit[..., column].double() * self.weights[row, column]
         return values
 
     def implicit_scales(self, explicit_scales: np.ndarray) -> np.ndarray:
         """The size of the terms that add up to each implicit charge."""
-        scales: np.ndarray = np.abs(self._weights) @ explicit_scales + np.abs(self._offsets)
+        scales: np.ndarray = np.abs(self.weights) @ explicit_scales + np.abs(self.offsets)
         return scales
 
     def complete(self, X: Any) -> Any:  # noqa: N803 (BFF's name)

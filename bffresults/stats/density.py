@@ -43,6 +43,10 @@ class Densities:
     def mode(self) -> Tensor:
         return self.grid.gather(1, self.values.argmax(1, keepdim=True))[:, 0]
 
+    @property
+    def packed(self) -> Tensor:
+        return torch.cat([self.grid, self.values], dim=1)
+
 
 def map_densities(
     function: Callable[[Block, Ranked, Densities], Tensor], parts: Parts, support: Support
@@ -59,18 +63,23 @@ def map_densities(
         ranked = Ranked(block.values, block.layout)
         effective, logs = _effective_size(ranked, waves), logarithmic[block.columns, None]
         if logs.any():
-            densities = _estimate_by_logs(ranked, effective, bounds[block.columns], logs)
+            found = _estimate_by_logs(ranked, effective, bounds[block.columns], logs)
         else:
-            densities = _estimate(ranked, effective, bounds[block.columns])
-        return block.masked(function(block, ranked, densities))
+            found = _estimate(ranked, effective, bounds[block.columns])
+        return block.masked(function(block, ranked, found))
 
     return map_blocks(run, parts)
 
 
-def density(column: Tensor, support: Support) -> tuple[Tensor, Tensor]:
-    """Grid and values for one column ``(steps, walkers, 1)``. No point of the grid repeats."""
-    both = map_densities(lambda _, __, d: torch.cat([d.grid, d.values], 1), [column], support)
-    grid, values = both[0].view(2, -1)
+def densities(parts: Parts, support: Support) -> list[tuple[Tensor, Tensor]]:
+    """Each column's grid and values."""
+    blocks = map_densities(lambda _, __, found: found.packed, parts, support)
+    return on_one_thread(lambda: [unpacked(row) for block in blocks for row in block])
+
+
+def unpacked(row: Tensor) -> tuple[Tensor, Tensor]:
+    """Grid and values from a row of ``Densities.packed``. No point of the grid repeats."""
+    grid, values = row.view(2, -1)
     if grid[0].isnan():
         return grid[:POINTS], values[:POINTS]
     grid, place = grid.unique_consecutive(return_inverse=True)

@@ -19,13 +19,13 @@ ONE_SIGMA = (0.1586553, 0.8413447)
 
 def summarize(parts: Parts, support: Support) -> Tensor:
     """``(columns, 6)``, as named in ``SUMMARY``."""
+    return torch.cat(map_densities(summary_rows, parts, support))
 
-    def row(_: Block, ranked: Ranked, densities: Densities) -> Tensor:
-        quantiles = ranked.quantiles([0.5, 0.16, 0.84])
-        mode = quantiles[:, 0].where(ranked.constant, densities.mode)
-        return torch.cat([*_mean_and_std(ranked), quantiles, mode[:, None]], dim=1)
 
-    return torch.cat(map_densities(row, parts, support))
+def summary_rows(_: Block, ranked: Ranked, densities: Densities) -> Tensor:
+    quantiles = ranked.quantiles([0.5, 0.16, 0.84])
+    mode = quantiles[:, 0].where(ranked.constant, densities.mode)
+    return torch.cat([*_mean_and_std(ranked), quantiles, mode[:, None]], dim=1)
 
 
 def mcse(parts: Parts) -> Tensor:

@@ -21,7 +21,26 @@ def awkward_run(thin, device="auto"):
     chain[..., 4] = chain[..., 4] > 0
     chain[..., 5] = 0
     chain[3, 2, 6] = np.nan
-    return bff.Results(chain, log_prob, water_specs(), nuisances=list("abcde"), device=device)
+    specs, noises = bff.Specs(water_specs()), list("abcde")
+    prior = bff.Priors.from_bounds(specs.explicit_bounds, nuisance_names=noises)
+    likelihoods = {"a": log_prob.ravel()}
+    return bff.Results(
+        chain, log_prob, specs, prior, noises, qoi_log_likelihood=likelihoods, device=device
+    )
+
+
+def plotted(results):
+    names = ["charge O", "sigma O", "noise a", "noise e"]
+    for plot in (
+        results.plot_marginals,
+        results.plot_corner,
+        results.plot_trace,
+        results.plot_rank,
+    ):
+        options = {"max_samples": 3000} if plot == results.plot_corner else {}
+        for axes in plot(names=names, **options).axes:
+            boxes = [p.get_extents() for c in axes.collections for p in c.get_paths()]
+            yield from (box.get_points() for box in boxes)
 
 
 def everything(results):
@@ -31,6 +50,7 @@ def everything(results):
         results.mcse,
         results.correlation,
         results.walker_stats,
+        results.qoi_influence,
     )
     intervals = np.concatenate(list(results.hdi(0.9).values()))
     with pytest.warns(bff.BffResultsWarning):
@@ -41,6 +61,7 @@ def everything(results):
         results.density("noise b"),
         results.samples,
         sets,
+        *plotted(results),
     )
     return np.concatenate([np.ravel(np.asarray(array)) for array in arrays]), results.check().text
 

@@ -1,0 +1,89 @@
+"""Which quantity of interest (QoI) constrains which parameter."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from .display.formats import fraction_cell
+from .display.table import Table
+from .parameters import fields
+from .stats.density import densities
+from .stats.influence import TEMPERATURE, Influence, influences
+from .stats.workers import on_one_thread
+
+if TYPE_CHECKING:
+    from .results import Results
+
+# More samples than this would only take time.
+MAX_SAMPLES = 50_000
+
+
+def qoi_influence(results: "Results", temperature: float = TEMPERATURE) -> Table:
+    """name → {QoI or ``"prior"`` → its share of the area in ``plot_qoi_marginals``}.
+
+    At the default temperature, this is the QoI's share in constraining the parameter. A row is
+    NaN if the parameter is constant or not finite, or if the stored samples do not tell.
+    """
+    temperature = fields.positive(temperature, "temperature")
+    rows = (found.areas(temperature).tolist() for _, found in measure(results, results.names))
+    return Table.of(results.names, sources(results), rows, fraction_cell)
+
+
+def sources(results: "Results") -> list[str]:
+    """The QoIs, then the prior."""
+    qois = list(results.qoi_log_likelihood)
+    return [*qois, "(prior)" if "prior" in qois else "prior"]
+
+
+def measure(results: "Results", names: Sequence[str]) -> list[tuple[np.ndarray, Influence]]:
+    """For each name, a grid of its values and the influence on that grid."""
+    space, (steps, walkers, _) = results._space, results.chain.shape
+    index, likelihoods = _stored(results)
+    order = np.argsort(index % walkers * steps + index // walkers)
+    order = order[:: -(-len(order) // MAX_SAMPLES) or 1]
+    chosen = torch.from_numpy(index[order])
+    # A noise is judged as it was sampled, by its logarithm.
+    sampled = [f"log {name}" if name in space.nuisance_names else name for name in names]
+    columns = results._columns(sampled, sampler_rows=True)
+    places = columns.places(sampled)
+    found = densities(columns.parts, space.support(columns.names))
+    marginals = [(found[place][0].cpu(), found[place][1].cpu()) for place in places]
+
+    def at_chosen(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.flatten(0, 1)[chosen].cpu().double()
+
+    def compute() -> list[Influence]:
+        states, terms = at_chosen(results.chain), torch.from_numpy(likelihoods[order])
+        log_prior = at_chosen(results.log_prob) - terms.sum(1)
+        if results.prior is not None:
+            log_prior = torch.zeros_like(log_prior)
+            for prior, column in zip(results.prior, states.T, strict=True):
+                if prior.kind == "normal" and column.isfinite().all():
+                    log_prior += prior.log_prob(column)
+        values = torch.cat([at_chosen(part) for part in columns.parts], dim=1)[:, places]
+        return influences(states, torch.column_stack([terms, log_prior]), values, marginals)
+
+    grids = [
+        (grid if name == column else grid.exp()).numpy()
+        for name, column, (grid, _) in zip(names, sampled, marginals, strict=True)
+    ]
+    return list(zip(grids, on_one_thread(compute), strict=True))
+
+
+def _stored(results: "Results") -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the log likelihoods, and those as ``(samples, QoIs)``."""
+    stored = list(results.qoi_log_likelihood.values())
+    if not stored:
+        raise ValueError(
+            "This run stores no QoI log likelihoods. Pass qoi_index and qoi_log_likelihood to "
+            "Results, or use plot_marginals, which needs neither."
+        )
+    index = np.arange(results.n_samples) if results.qoi_index is None else results.qoi_index
+    if any(values.size != len(index) for values in stored):
+        raise ValueError(
+            f"Without qoi_index, each QoI needs a log likelihood for all {len(index):,} samples. "
+            "Pass qoi_index to Results."
+        )
+    return index, np.column_stack([values.ravel() for values in stored])

@@ -1,0 +1,1 @@
+"""One module for each figure. They draw what `stats` has computed."""

@@ -1,0 +1,157 @@
+"""The numbers that the figures show of each parameter."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import unknown_name
+from ..parameters.space import UNBOUNDED, Columns
+from ..stats.blocks import Block
+from ..stats.density import Densities, map_densities, unpacked
+from ..stats.ranks import Ranked
+from ..stats.summaries import SUMMARY, summary_rows
+from ..stats.workers import on_one_thread
+
+if TYPE_CHECKING:
+    from ..results import Results
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Marginal:
+    name: str
+    grid: np.ndarray
+    density: np.ndarray
+    summary: dict[str, float]
+    """The row of ``Results.summary``."""
+    quantiles: list[float]
+    bounds: Interval
+    logarithmic: bool
+    """Sampled as a logarithm, as a noise is."""
+
+    @property
+    def finite(self) -> bool:
+        return math.isfinite(self.summary["median"])
+
+    @property
+    def constant(self) -> bool:
+        return self.summary["std"] == 0
+
+    @property
+    def limits(self) -> Interval:
+        """Where the density ends: at a bound, or just past the last samples."""
+        return float(self.grid[0]), float(self.grid[-1])
+
+    @property
+    def bulk(self) -> Interval:
+        """Where the density is high enough to see, and at least the central 98 %."""
+        if self.constant or not self.finite:
+            centre = self.summary["median"] if self.finite else 0
+            return centre - (abs(centre) / 10 or 1), centre + (abs(centre) / 10 or 1)
+        steps = np.diff(self.grid) * (self.density[1:] + self.density[:-1])
+        below = np.append(0, steps.cumsum() / steps.sum())
+        far_low, low, high, far_high = np.interp([2e-4, 0.01, 0.99, 1 - 2e-4], below, self.grid)
+        seen = self.grid[self.density > 0.003 * self.density.max()]
+        low, high = min(low, max(far_low, seen[0])), max(high, min(far_high, seen[-1]))
+        # An end that is nearly reached is an edge, and should be seen as one.
+        (first, last), near = self.limits, 0.05 * (high - low)
+        return first if low - first < near else low, last if last - high < near else high
+
+    def window(self, margin: float) -> Interval:
+        """The bulk and a margin, with the MAP if that is near. A bound that is near ends it."""
+        low, high = self.bulk
+        width, best = high - low, self.summary["map"]
+        if low - width < best < high + width:
+            low, high = min(low, best), max(high, best)
+        lower, upper = UNBOUNDED if self.constant or not self.finite else self.bounds
+        return (
+            min(low, lower) if low - lower < 2 * margin * width else low - margin * width,
+            max(high, upper) if upper - high < 2 * margin * width else high + margin * width,
+        )
+
+
+def chosen_names(results: "Results", names: Any, most: int, extra: Sequence[str] = ()) -> list[str]:
+    """The names asked for, by default all. The sampler's own rows may be among them."""
+    if not hasattr(results, "_space"):
+        raise TypeError(
+            f"Expected a bffresults.Results, got {type(results).__module__}."
+            f"{type(results).__name__}. Open the run with bffresults.Results.load(path)."
+        )
+    if names is None:
+        names = (*results.names, *extra)
+    chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    known = {*results.names, *results._space.log_noise_names, *extra}
+    for name in chosen:
+        if name not in known:
+            raise KeyError(unknown_name(name, results.names))
+    if not 0 < len(chosen) <= most:
+        raise ValueError(
+            f"This figure shows 1 to {most} parameters, got {len(chosen):,}. Choose some with "
+            "names= (--name)."
+        )
+    return chosen
+
+
+def sampled_columns(results: "Results", names: Iterable[str], max_samples: Any) -> Columns:
+    """At most ``max_samples`` states, at even steps from as many walkers as possible."""
+    columns = results._columns(names, sampler_rows=True)
+    if max_samples is None or max_samples == -1:
+        return columns
+    if not isinstance(max_samples, Real) or float(max_samples) % 1 or max_samples < 2:
+        raise ValueError(
+            f"max_samples must be an integer above 1, or None or -1 for all; got {max_samples!r}."
+        )
+    steps, walkers, _ = results.chain.shape
+    most = int(float(max_samples))
+    if most >= steps * walkers:
+        return columns
+    device = columns.parts[0].device
+
+    def evenly(total: int, count: int) -> Tensor:
+        return (2 * torch.arange(count, device=device) + 1) * total // (2 * count)
+
+    across = evenly(walkers, min(walkers, most))
+    along = evenly(steps, most // len(across))
+    return Columns([part[along[:, None], across] for part in columns.parts], columns.names)
+
+
+def marginals(
+    results: "Results", columns: Columns, names: Sequence[str], quantiles: Sequence[float] = ()
+) -> list[Marginal]:
+    """Curves from ``columns``. The numbers are from every sample, and so agree with the table."""
+
+    def describe(block: Block, ranked: Ranked, found: Densities) -> Tensor:
+        numbers = [summary_rows(block, ranked, found), ranked.quantiles(quantiles)]
+        return torch.cat([*numbers, found.packed], dim=1)
+
+    def rows(source: Columns) -> list[Tensor]:
+        blocks = map_densities(describe, source.parts, results._space.support(source.names))
+        found = [row for block in blocks for row in block.cpu()]
+        return [found[place] for place in source.places(names)]
+
+    everything = columns
+    if columns.parts[0].shape[:2] != results.log_prob.shape:
+        everything = results._columns(names, sampler_rows=True)
+    exact = rows(everything)
+    curves = exact if everything is columns else rows(columns)
+    count, best = len(SUMMARY) + len(quantiles), results._best
+
+    def marginal(name: str, numbers: Tensor, curve: Tensor) -> Marginal:
+        values = numbers[:count].tolist()
+        summary = dict(zip(SUMMARY, values, strict=False))
+        summary["map"] = (
+            math.nan if best is None else float(everything.column(name).flatten()[best])
+        )
+        grid, density = (part.numpy() for part in unpacked(curve[count:]))
+        is_noise = name in results.nuisance_names
+        bounds = (0, math.inf) if is_noise else results._space.bounds.get(name, UNBOUNDED)
+        return Marginal(name, grid, density, summary, values[len(SUMMARY) :], bounds, is_noise)
+
+    return on_one_thread(lambda: list(map(marginal, names, exact, curves)))

@@ -1,0 +1,93 @@
+"""One HTML file that holds a run's verdict, tables, figures and settings."""
+
+import base64
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from .. import __version__
+from ..io.atomic import PathLike, write_text
+from ..plots.selection import Selection
+from . import settings
+
+if TYPE_CHECKING:
+    from ..results import Results
+
+# Figures are shown at so many CSS pixels to the inch, and rendered finer for sharp screens.
+SHOWN_DPI, RENDERED_DPI = 120, 160
+
+
+@dataclass(frozen=True)
+class Image:
+    png: str
+    """In base 64."""
+    width: int
+    height: int
+
+
+def write_report(
+    results: "Results",
+    path: PathLike,
+    *,
+    names: Iterable[str] | None = None,
+    title: str = "Bayesian run",
+) -> None:
+    """Write one HTML file that loads nothing from elsewhere. An older one is replaced.
+
+    Args:
+        names: the parameters to plot. By default all, or of very many those that matter.
+        title: the heading.
+    """
+    target = Path(path).expanduser()
+    if target.is_file() and target.suffix.lower() not in (".html", ".htm"):
+        raise FileExistsError(
+            f"The report would replace {path}, which is no HTML file. Choose another name."
+        )
+    selection = Selection.of(results, names)
+    figures, influence, no_influence = selection.figures, None, ""
+    if "qoi_marginals" in figures:
+        try:
+            influence = results.qoi_influence()
+        except ValueError as error:  # too few log likelihoods must not cost the whole report
+            no_influence = str(error)
+            figures.remove("qoi_marginals")
+    space, verdict = results._space, results.check()
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bffresults", "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("page.html").render(
+        title=title,
+        version=__version__,
+        results=results,
+        verdict=verdict,
+        summary=results.summary(),
+        diagnostics=results.diagnostics(),
+        walkers=results.walker_stats() if any(p.walkers for p in verdict.problems) else None,
+        influence=influence,
+        unresolved=influence is not None and np.isnan(np.asarray(influence)).any(),
+        no_influence=no_influence,
+        selection=selection,
+        images={kind: _image(selection.draw(kind)) for kind in figures},
+        parameters=settings.parameter_rows(space, results.prior),
+        constraints=settings.constraint_rows(space),
+        qoi=settings.flattened(results.qoi),
+        info=settings.flattened(results.info),
+    )
+    write_text(path, page)
+
+
+def _image(figure: Figure) -> Image:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=RENDERED_DPI, transparent=False)
+    width, height = (round(SHOWN_DPI * inches) for inches in figure.get_size_inches())
+    return Image(base64.b64encode(stream.getvalue()).decode(), width, height)

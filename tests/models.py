@@ -1,0 +1,50 @@
+"""Runs drawn exactly from posteriors whose QoIs have a known influence."""
+
+import numpy as np
+
+import bffresults as bff
+
+
+def run_with_qois(states, likelihoods, priors=None, walkers=20, stored=10_000, **options):
+    """``likelihoods`` are functions of the states, kept at a random choice of them."""
+    terms = {name: function(states) for name, function in likelihoods.items()}
+    log_prob = sum(terms.values()) + (bff.Priors(priors).log_prob(states) if priors else 0)
+    index = np.random.default_rng(5).permutation(len(states))[:stored]
+    return bff.Results(
+        states.reshape(-1, walkers, states.shape[1]),
+        log_prob.reshape(-1, walkers),
+        prior=priors,
+        qoi_index=index,
+        qoi_log_likelihood={name: values[index] for name, values in terms.items()},
+        **options,
+    )
+
+
+def gaussian_run(hessians, centres=None, prior_std=1.0, phi=0.0, seed=0, size=20_000, **options):
+    """The run, and each QoI's and then the prior's share (ΣHΣ)ᵢᵢ / Σᵢᵢ as ``(dim, terms)``."""
+    rng = np.random.default_rng(seed)
+    dim = len(next(iter(hessians.values())))
+    centres = {name: np.zeros(dim) for name in hessians} | (centres or {})
+    every = [*hessians.values(), np.eye(dim) / prior_std**2]
+    covariance = np.linalg.inv(sum(every))
+    mean = covariance @ sum(hessians[name] @ centres[name] for name in hessians)
+    noise = rng.standard_normal((size // 20, 20, dim))
+    for step in range(1, len(noise)):
+        noise[step] = phi * noise[step - 1] + np.sqrt(1 - phi**2) * noise[step]
+    states = mean + noise.reshape(-1, dim) @ np.linalg.cholesky(covariance).T
+
+    def quadratic(name):
+        return lambda x: -0.5 * ((x - centres[name]) @ hessians[name] * (x - centres[name])).sum(1)
+
+    likelihoods = {name: quadratic(name) for name in hessians} | options.pop("extra", {})
+    run = run_with_qois(states, likelihoods, [bff.Prior("normal", 0, prior_std)] * dim, **options)
+    shares = [np.diag(covariance @ h @ covariance) / np.diag(covariance) for h in every]
+    return run, np.column_stack(shares)
+
+
+def random_hessians(dim, count, seed=0):
+    """QoIs that each pin some directions, of which each involves a few parameters."""
+    rng = np.random.default_rng(seed)
+    shape = (count, max(1, dim // 2), dim)
+    rows = 4 * rng.standard_normal(shape) * (rng.random(shape) < 2.5 / dim)
+    return {f"q{index}": block.T @ block for index, block in enumerate(rows)}
