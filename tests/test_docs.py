@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 
@@ -42,7 +44,26 @@ def test_shell_examples(folder):
     )
     assert b"ready to validate" in done.stdout
     assert (folder / "table.tex").read_text().startswith(r"\begin{tabular}")
-    assert (folder / "sets.yaml").exists()
+    for name in ("sets.yaml", "paper/corner.pdf", "examples/results-report.html"):
+        assert (folder / name).exists()
+
+
+def test_the_tour_runs_and_shows_each_figure_once(folder, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    tour = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
+    for source in (
+        "figure = results.plot_rank()\nfigure",
+        "results.plot_rank()\nresults.plot_rank()",
+        "results.plot_rank();",
+        "import matplotlib.pyplot as plt\nresults.plot_rank()\nplt.show()",
+    ):
+        tour.cells.append(nbformat.v4.new_code_cell(source))
+    nbclient.execute(tour, cwd=str(folder / "examples"))
+    for cell in (cell for cell in tour.cells if cell.cell_type == "code"):
+        images = [output for output in cell.outputs if "image/png" in output.get("data", ())]
+        assert len(images) == cell.source.count(".plot_"), cell.source
+        assert not [output for output in cell.outputs if output.get("name") == "stderr"]
 
 
 def test_specs_example(folder):

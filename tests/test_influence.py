@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import bffresults as bff
+from benchmarks.models import gaussian_run, random_hessians, run_with_qois
 from tests.helpers import run_of
-from tests.models import gaussian_run, random_hessians, run_with_qois
 
 SIZE = 20_000
 

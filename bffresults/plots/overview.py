@@ -93,7 +93,7 @@ class Overview:
         axes = page.panel(corner[0] + funnel, corner[1] + inset, self._strip, height)
         axes.set_axis_off()
         hide(axes.xaxis, axes.yaxis)
-        axes.set(xlim=(0, 1), ylim=self.ends, label="overview")
+        axes.set(xlim=(0, 1), ylim=self.ends, label="overview", zorder=-1)
 
         near = np.log10(np.clip(window, 1e-300, None)) if self.note else np.array(window)
         bottom, top = ((near - low) / (high - low)).clip(0, 1)
@@ -101,7 +101,7 @@ class Overview:
         add_shapes(
             axes,
             [np.array([[x, -beyond], [0, bottom], [0, top], [x, 1 + beyond]])],
-            facecolors=[style.tint(color_posterior, 0.12)],
+            facecolors=[style.tint(color_posterior, 0.09)],
             transform=axes.transAxes,
             clip_on=False,
         )

@@ -50,7 +50,7 @@ def plot_qoi_marginals(
     *qois, prior = sources(results)
     fills = [
         *_fills(qois, colors),
-        {"facecolor": style.tint(style.checked(color_prior, "color_prior"), 0.45)},
+        {"facecolor": style.tint(style.checked(color_prior, "color_prior"), 0.7)},
     ]
     found = marginals(results, sampled_columns(results, chosen, None), chosen)
     sheet = Sheet(results, found, plot_metadata)

@@ -3,8 +3,8 @@
 import numpy as np
 
 import bffresults as bff
+from benchmarks.models import gaussian_run, random_hessians
 from tests.helpers import ar1, column_run, constraint, run_of
-from tests.models import gaussian_run, random_hessians
 
 ODD_NAMES = ["_a_b", "50% $", "$x$ <b>", "=αβ & \\alpha"]
 

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 import bffresults as bff
+from benchmarks.models import gaussian_run, random_hessians
 from tests.helpers import column_run, run_of, water_chain, water_specs
-from tests.models import gaussian_run, random_hessians
 from tests.plots.cases import CASES, named
 from tests.plots.reading import area, artist, close_ups, faults, words
 
