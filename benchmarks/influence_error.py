@@ -10,26 +10,29 @@ import bffresults as bff
 from .models import gaussian_run, random_hessians
 
 SEEDS = 10
-# Parameters, the chain's AR(1) coefficient, and the samples with stored log likelihoods.
+# Parameters, how many of them each pinned direction involves, and samples with log likelihoods.
 SETTINGS = [
-    (4, 0.5, 10_000),
-    (4, 0.5, 500),
-    (10, 0.9, 10_000),
-    (40, 0.9, 10_000),
-    (200, 0.5, 10_000),
+    (4, 2.5, 10_000),
+    (4, 2.5, 500),
+    (10, 2.5, 10_000),
+    (40, 40, 10_000),
+    (100, 100, 10_000),
+    (200, 2.5, 10_000),
+    (200, 200, 10_000),
 ]
 
 
-def errors(dim, phi, stored, seed):
-    results, exact = gaussian_run(random_hessians(dim, 3, seed), phi=phi, seed=seed, stored=stored)
+def errors(dim, involved, stored, seed):
+    hessians = random_hessians(dim, 3, seed, involved)
+    results, exact = gaussian_run(hessians, phi=0.5, seed=seed, stored=stored)
     return np.abs(np.asarray(results.qoi_influence()) - exact)
 
 
 def main():
     rows = {}
-    for dim, phi, stored in SETTINGS:
-        found = np.concatenate([errors(dim, phi, stored, seed) for seed in range(SEEDS)])
-        rows[f"{dim}, AR(1) {phi}, {stored:,} stored"] = {
+    for dim, involved, stored in SETTINGS:
+        found = np.concatenate([errors(dim, involved, stored, seed) for seed in range(SEEDS)])
+        rows[f"{dim}, {'dense' if involved == dim else 'sparse'}, {stored:,} stored"] = {
             "mean error": np.nanmean(found),
             "99th percentile": np.nanquantile(found, 0.99),
             "rows unresolved": np.isnan(found).mean(),

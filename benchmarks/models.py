@@ -42,9 +42,9 @@ def gaussian_run(hessians, centres=None, prior_std=1.0, phi=0.0, seed=0, size=20
     return run, np.column_stack(shares)
 
 
-def random_hessians(dim, count, seed=0):
-    """QoIs that each pin some directions, of which each involves a few parameters."""
+def random_hessians(dim, count, seed=0, involved=2.5):
+    """QoIs that each pin some directions, of which each involves about so many parameters."""
     rng = np.random.default_rng(seed)
     shape = (count, max(1, dim // 2), dim)
-    rows = 4 * rng.standard_normal(shape) * (rng.random(shape) < 2.5 / dim)
+    rows = 4 * rng.standard_normal(shape) * (rng.random(shape) < involved / dim)
     return {f"q{index}": block.T @ block for index, block in enumerate(rows)}

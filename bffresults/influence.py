@@ -1,6 +1,5 @@
 """Which quantity of interest (QoI) constrains which parameter."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,7 +26,7 @@ def qoi_influence(results: "Results", temperature: float = TEMPERATURE) -> Table
     NaN if the parameter is constant or not finite, or if the stored samples do not tell.
     """
     temperature = fields.positive(temperature, "temperature")
-    rows = (found.areas(temperature).tolist() for _, found in measure(results, results.names))
+    rows = (found.areas(temperature).tolist() for _, found in results._influence.values())
     return Table.of(results.names, sources(results), rows, fraction_cell)
 
 
@@ -37,9 +36,9 @@ def sources(results: "Results") -> list[str]:
     return [*qois, "(prior)" if "prior" in qois else "prior"]
 
 
-def measure(results: "Results", names: Sequence[str]) -> list[tuple[np.ndarray, Influence]]:
+def measure(results: "Results") -> dict[str, tuple[np.ndarray, Influence]]:
     """For each name, a grid of its values and the influence on that grid."""
-    space, (steps, walkers, _) = results._space, results.chain.shape
+    names, space, (steps, walkers, _) = results.names, results._space, results.chain.shape
     index, likelihoods = _stored(results)
     order = np.argsort(index % walkers * steps + index // walkers)
     order = order[:: -(-len(order) // MAX_SAMPLES) or 1]
@@ -56,20 +55,22 @@ def measure(results: "Results", names: Sequence[str]) -> list[tuple[np.ndarray, 
 
     def compute() -> list[Influence]:
         states, terms = at_chosen(results.chain), torch.from_numpy(likelihoods[order])
-        log_prior = at_chosen(results.log_prob) - terms.sum(1)
+        log_prob = at_chosen(results.log_prob)
+        log_prior = log_prob - terms.sum(1)
         if results.prior is not None:
             log_prior = torch.zeros_like(log_prior)
             for prior, column in zip(results.prior, states.T, strict=True):
                 if prior.kind == "normal" and column.isfinite().all():
                     log_prior += prior.log_prob(column)
         values = torch.cat([at_chosen(part) for part in columns.parts], dim=1)[:, places]
-        return influences(states, torch.column_stack([terms, log_prior]), values, marginals)
+        terms = torch.column_stack([terms, log_prior])
+        return influences(states, log_prob, terms, values, marginals)
 
     grids = [
         (grid if name == column else grid.exp()).numpy()
         for name, column, (grid, _) in zip(names, sampled, marginals, strict=True)
     ]
-    return list(zip(grids, on_one_thread(compute), strict=True))
+    return dict(zip(names, zip(grids, on_one_thread(compute), strict=True), strict=True))
 
 
 def _stored(results: "Results") -> tuple[np.ndarray, np.ndarray]:

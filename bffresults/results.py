@@ -23,7 +23,7 @@ from .display.table import Table
 from .draws import options
 from .draws.sets import Request, draw_sets
 from .errors import BffResultsWarning, quoted, unknown_name
-from .influence import qoi_influence
+from .influence import measure, qoi_influence
 from .io.atomic import PathLike
 from .io.plain import copied
 from .io.results_file import read_results, write_results
@@ -36,6 +36,7 @@ from .parameters.qoi import read_index, read_likelihoods
 from .parameters.space import LOG_PROB, Columns, ParameterSpace
 from .parameters.specs import Specs
 from .stats import convergence, density, intervals, summaries
+from .stats.influence import Influence
 from .stats.workers import on_one_thread
 from .tensors import (
     Borrowed,
@@ -364,6 +365,10 @@ class Results:
         columns = self._columns(self.names)
         places = columns.places(self.names)
         return summaries.covariance(columns.parts)[places][:, places].cpu()
+
+    @cached_property
+    def _influence(self) -> dict[str, tuple[np.ndarray, Influence]]:
+        return measure(self)
 
     @cached_property
     def _prior_in_force(self) -> PriorInForce:

@@ -129,3 +129,19 @@ def test_two_runs_of_one_model_agree(data):
     )
     np.testing.assert_allclose(np.asarray(first), np.asarray(second), atol=0.05)
     assert first["noise rdf"]["rdf"] > 0.8
+
+
+def test_many_entangled_parameters_get_good_shares_or_none():
+    hessians = random_hessians(150, 3, involved=150)
+    plenty, exact = gaussian_run(hessians, stored=20_000)
+    np.testing.assert_allclose(np.asarray(plenty.qoi_influence()), exact, atol=0.15)
+    few, _ = gaussian_run(hessians, stored=1000)
+    assert np.isnan(np.asarray(few.qoi_influence())).all()
+
+
+def test_likelihoods_in_the_wrong_order_or_of_the_wrong_sign(rng):
+    chain = rng.normal(size=(500, 8, 1))
+    log_prob = -(chain[..., 0] ** 2) / 2
+    for values, message in ((log_prob.T, "step \\* walkers"), (-log_prob, "sign")):
+        with pytest.raises(ValueError, match=message):
+            bff.Results(chain, log_prob, qoi_log_likelihood={"q": values.ravel()}).qoi_influence()

@@ -52,8 +52,10 @@ def test_the_report_holds_everything_in_order_and_loads_nothing(example, report)
         "figures",
         "settings",
     ]
-    for table in (example.summary(), example.diagnostics(), example.qoi_influence()):
-        assert " ".join(str(table).split()) in " ".join(page.texts)
+    tables = (example.summary(), example.diagnostics(["charge C2"]), example.qoi_influence())
+    plain = " ".join(page.texts).replace(" [e]", "").replace(" [nm]", "")
+    assert all(" ".join(row.split()) in plain for table in tables for row in str(table).split("\n"))
+    assert "sigma O [nm]" in page.texts
     assert {"Converged.", "mcmc › thin", "-0.9 to 0.2", "normal(-0.35, 0.22)"} <= set(page.texts)
     assert "charge C1 + charge C2 + 3 × charge H1 H2 H3 + 2 × charge O1 O2 = -1" in page.texts
     sources = page.values("img", "src")
@@ -118,8 +120,9 @@ def test_of_hundreds_of_parameters_those_that_matter_are_plotted(report, tmp_pat
 
 def test_a_report_never_replaces_a_run(example, tmp_path):
     run = shutil.copy(EXAMPLE, tmp_path)
-    with pytest.raises(FileExistsError, match="no HTML file"):
-        example.write_report(run)
+    for path in (run, tmp_path / "report.pdf"):
+        with pytest.raises(ValueError, match=r"does not end in \.html"):
+            example.write_report(path)
     assert bff.Results.load(run).names == example.names
 
 
@@ -132,6 +135,7 @@ def test_figure_files(example, tmp_path):
         (50, 50), abs=0.1
     )
     assert paths[1].read_bytes().startswith(b"%PDF")
+    assert b"/Type3" not in paths[1].read_bytes()
     assert not plt.get_fignums()
     for options, message in (
         ({"formats": ["jpg"]}, "png, pdf and svg"),

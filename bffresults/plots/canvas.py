@@ -2,7 +2,8 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
+from matplotlib.text import Text
 from matplotlib.transforms import Affine2D
 
 from .panel import Panel
@@ -35,6 +37,27 @@ class Page(Figure):
         across, down = self.get_size_inches()
         place = (left / across, 1 - (top + height) / down, width / across, height / down)
         return self.add_axes(place, axes_class=Panel)
+
+    def suptitle(self, t: str, **options: Any) -> Text:
+        """Unless it is given a place, the page grows to make room for it."""
+        is_first = not self.get_suptitle()
+        title = super().suptitle(t, **options)
+        if is_first and "y" not in options:
+            old = self.get_figheight()
+            new = old + 1.4 * float(title.get_fontsize()) / 72 * (t.count("\n") + 1) + 0.1
+            anchors = [
+                np.divide(legend.get_bbox_to_anchor().p0, self.bbox.size) for legend in self.legends
+            ]
+            self.set_figheight(new)
+            for axes in self.axes:
+                axes.set_position(axes.get_position().transformed(Affine2D().scale(1, old / new)))
+            for legend, (x, y) in zip(self.legends, anchors, strict=True):
+                legend.set_bbox_to_anchor((x, y * old / new))
+            title.set_y(1 - 0.08 / new)
+        return title
+
+    def tight_layout(self, **_: Any) -> None:
+        """It is tight already, and matplotlib would only pull the panels apart."""
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         """Shown as a cell's value, it must not be shown again among pyplot's open figures."""
@@ -121,6 +144,11 @@ class Key:
         return legend  # type: ignore[no-any-return]
 
 
+def keyed(entries: Iterable[tuple[Artist, str]], fonts: Fonts) -> list[tuple[Artist, Label]]:
+    font = fonts.legend
+    return [(handle, label(wrapped(text, font, 22 * fonts.em), font)) for handle, text in entries]
+
+
 def line(x: Any = (), y: Any = (), **style: Any) -> Line2D:
     """Solid and without markers unless told, whatever the user's style does to data."""
     style = {"linestyle": "-", "marker": "", "solid_capstyle": "butt"} | style
@@ -131,9 +159,11 @@ def add_line(axes: Axes, x: Any, y: Any, **style: Any) -> None:
     axes.add_line(line(x, y, **style))
 
 
-def add_shapes(axes: Axes, outlines: Sequence[np.ndarray], **style: Any) -> None:
+def add_shapes(axes: Axes, outlines: Sequence[np.ndarray], **style: Any) -> PolyCollection:
     style.setdefault("linewidths", 0)
-    axes.add_collection(PolyCollection(outlines, **style), autolim=False)
+    shapes = PolyCollection(outlines, **style)
+    axes.add_collection(shapes, autolim=False)
+    return shapes
 
 
 def write(axes: Axes, item: Label, x: float, y: float, **style: Any) -> None:
@@ -153,11 +183,16 @@ def set_title(axes: Axes, item: Label, side: Any = "center", **style: Any) -> No
     axes.set_title(item.text, loc=side, y=1, pad=2, va="bottom", **item.options, **style)
 
 
+def balanced_columns(count: int, most: int) -> int:
+    """As few columns as fill the rows that ``most`` columns would need."""
+    return math.ceil(count / math.ceil(count / most))
+
+
 def curve(grid: np.ndarray, values: np.ndarray, window: tuple[float, float]) -> np.ndarray:
     """``(points, 2)``: the part within the window, without the points that no eye could miss."""
     low, high = max(window[0], grid[0]), min(window[1], grid[-1])
     if not low < high:
-        return np.array([[low, 0.0]])
+        return np.empty((0, 2))
     x = np.concatenate([[low], grid[(grid > low) & (grid < high)], [high]])
     y = np.interp(x, grid, values)
     unit = np.array([high - low, y.max() or 1]) / 300
@@ -170,4 +205,4 @@ def curve(grid: np.ndarray, values: np.ndarray, window: tuple[float, float]) -> 
 
 def under(points: np.ndarray) -> np.ndarray:
     """The outline of the area between a ``curve`` and zero."""
-    return np.vstack([[points[0, 0], 0], points, [points[-1, 0], 0]])
+    return np.vstack([points[:1] * [1, 0], points, points[-1:] * [1, 0]])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import contourpy
 import numpy as np
+import torch
 from matplotlib.path import Path
 
 from ..parameters.space import Columns
@@ -14,6 +15,8 @@ from .posterior import Marginal
 # The samples shown as points in all panels together, before those within a contour are dropped.
 POINT_BUDGET = 60_000
 MOST_POINTS = 3000
+# Of each marginal, so that a contour of 95 % has room.
+MASS_IN_VIEW = 0.98
 # A window this many times as wide as half the central 68 %. A normal's is 8.
 LONG_TAIL = 11
 
@@ -55,15 +58,16 @@ def regions(
 
 def _window(marginal: Marginal) -> Window:
     """It ends where the samples do, so that any sharp edge reflects, be it a bound or not."""
-    low, high = np.clip(marginal.window(0.1), *marginal.limits).tolist()
+    low, high = np.clip(marginal.window(0.1, MASS_IN_VIEW), *marginal.limits).tolist()
     grid, density, row = marginal.grid, marginal.density, marginal.summary
     cut_off = np.interp([low, high], grid, density).max() > 0.05 * density.max()
+    curve = torch.from_numpy(grid), torch.from_numpy(density)
     if marginal.logarithmic:
-        return Window(low, high, cut_off, 0, low)
+        return Window(low, high, cut_off, curve, 0, low)
     core = (row["q84"] - row["q16"]) / 2
     is_one_piece = density[(grid > low) & (grid < high)].all()
     long_tailed = is_one_piece and high - low > LONG_TAIL * core
-    return Window(low, high, cut_off, row["median"], core if long_tailed else None)
+    return Window(low, high, cut_off, curve, row["median"], core if long_tailed else None)
 
 
 def _path(

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-import matplotlib as mpl
 from matplotlib.font_manager import FontProperties
 
 from .corner_layout import GAP
+from .naming import Naming
 from .posterior import Marginal
 from .style import Fonts
-from .text import Label, label, tallest, widest, with_errors, wrapped
+from .text import Label, label, tallest, widest, wrapped
+from .values import between
 
 
 def axis_names(names: Sequence[str], panel: float, fonts: Fonts) -> list[Label]:
@@ -20,26 +21,26 @@ def axis_names(names: Sequence[str], panel: float, fonts: Fonts) -> list[Label]:
     return [label(_within_height(name, font, panel), font) for name in names]
 
 
-def titles(marginals: Sequence[Marginal], numbers: bool, panel: float, fonts: Fonts) -> list[Label]:
+def titles(
+    marginals: Sequence[Marginal], naming: Naming, numbers: bool, panel: float, fonts: Fonts
+) -> list[Label]:
     """No wider than a panel if all fit; else no taller."""
-    font = fonts.title
-    # Stacked errors need mathematics, which a name must not turn into, and type of some size.
-    stacked = panel > 6 * fonts.em and not (
-        mpl.rcParams["text.usetex"] or any("$" in marginal.name for marginal in marginals)
-    )
+    font, room, has_space = fonts.title, panel * (1 + GAP), panel > 6 * fonts.em
 
     def title(marginal: Marginal, lines: list[str]) -> Label:
+        lines += naming.remarks(marginal.name) * has_space
         if numbers and marginal.finite:
             usual = [marginal.summary[key] for key in ("q16", "median", "q84")]
             low, centre, high = marginal.quantiles if len(marginal.quantiles) == 3 else usual
-            lines.append(with_errors(low, centre, high, stacked=stacked))
-        return label(lines, font, markup=stacked)
+            lines.append(between(low, centre, high, stacked=has_space))
+        return label(lines, font)
 
-    room = panel * (1 + GAP)
-    narrow = [title(m, wrapped(m.name, font, room, in_words=False)) for m in marginals]
-    if widest(narrow) <= room and tallest(narrow) <= min(panel, 4.8 * fonts.em):
+    names = [(marginal, naming.name(marginal.name)) for marginal in marginals]
+    narrow = [title(m, wrapped(name, font, room, in_words=False)) for m, name in names]
+    if widest(narrow) <= room and tallest(narrow) <= min(panel, 5.5 * fonts.em):
         return narrow
-    return [title(m, _within_height(m.name, font, panel - 2 * fonts.em)) for m in marginals]
+    height = panel - (3.3 if has_space else 2) * fonts.em
+    return [title(m, _within_height(name, font, height)) for m, name in names]
 
 
 def _within_height(text: str, font: FontProperties, height: float) -> list[str]:

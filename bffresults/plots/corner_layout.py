@@ -98,9 +98,9 @@ class CornerLayout:
                     hide(axes.xaxis, axes.yaxis)
                     continue
                 self._x_axis(axes, column, beneath if row == count - 1 else None)
-                self._y_axis(axes, row, beside if column == 0 < row else None)
                 if column < row:
                     axes.set_ylim(self._windows[row] or (0, 1))
+                self._y_axis(axes, row, beside if column == 0 < row else None)
             set_title(axes_row[row], titles[row], "center")
             if not centred:
                 axes_row[row].title.set(x=0, ha="left")

@@ -28,7 +28,7 @@ def read_runs(results: Any, labels: Iterable[str] | None) -> list[tuple[str, "Re
     if not runs or len(texts) != len(runs):
         raise ValueError(
             f"Expected at least one run, and one of labels for each; got {len(runs)} runs and "
-            f"{len(texts)} labels. The labels name the runs, not the parameters."
+            f"{len(texts)} labels. The labels name the runs: for parameters, use plot_metadata."
         )
     return list(zip(map(str, texts), runs, strict=True))
 
@@ -69,7 +69,3 @@ def read_truths(truths: Any, names: Sequence[str], known: Sequence[str]) -> list
         else fields.number(value, f"The truth of {name!r}")
         for name, value in zip(names, values, strict=True)
     ]
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.4g} %"

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import matplotlib as mpl
+
 from ..errors import BffResultsWarning, listing
 from ..io.atomic import PathLike, replacing
 from ..parameters import fields
 from .options import DEFAULT_FORMATS, DPI, FIGURES, FORMATS
 from .selection import Selection
+from .style import setting
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -41,12 +44,13 @@ def write_figures(
     for note in (selection.note, selection.corner_note * ("corner" in kinds)):
         if note:
             warnings.warn(f"{note} Choose others with names= (--name).", BffResultsWarning, 2)
-    written = []
+    # Some publishers refuse matplotlib's default of Type 3 fonts.
+    written, font_type = [], setting("pdf.fonttype", 42)
     for kind in kinds:
         figure = selection.draw(kind)
         for form in formats:
             written.append(Path(folder, f"{kind}.{form}"))
-            with replacing(written[-1]) as stream:
+            with replacing(written[-1]) as stream, mpl.rc_context({"pdf.fonttype": font_type}):
                 figure.savefig(stream, format=form, dpi=dpi)
     return written
 

@@ -1,5 +1,6 @@
 """The prior and the posterior of every parameter."""
 
+import itertools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -12,10 +13,10 @@ from matplotlib.patches import Patch
 from ..display.formats import is_skewed
 from . import style
 from .canvas import add_line, add_shapes, curve, finished, line, under
+from .naming import Metadata
 from .overview import Overview
 from .posterior import chosen_names, marginals, sampled_columns
-from .sheet import MOST_PARAMETERS, Cell, Metadata, Sheet, shown_interval
-from .text import label
+from .sheet import MOST_PARAMETERS, Cell, Sheet, shown_interval
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -27,6 +28,7 @@ def plot_marginals(
     max_samples: int | None = None,
     *,
     names: Iterable[str] | None = None,
+    width: float | None = None,
     color_prior: style.Colour = style.PRIOR,
     color_posterior: style.Colour | None = None,
 ) -> Figure:
@@ -37,13 +39,14 @@ def plot_marginals(
             These may hold mathematics.
         max_samples: draw the curves from so many samples; None or −1 means all.
         names: the parameters to show; by default all.
+        width: the figure's inches, such as a journal's column; the panels are arranged to fit.
         color_prior, color_posterior: matplotlib colours.
     """
     chosen = chosen_names(results, names, MOST_PARAMETERS)
     colour = style.palette()[0] if color_posterior is None else color_posterior
     style.checked(color_prior, "color_prior"), style.checked(colour, "color_posterior")
     found = marginals(results, sampled_columns(results, chosen, max_samples), chosen)
-    sheet = Sheet(results, found, plot_metadata)
+    sheet = Sheet(results, found, plot_metadata, width)
 
     entries: dict[str, Artist] = {}
     if any(cell.prior for cell in sheet.cells):
@@ -58,7 +61,7 @@ def plot_marginals(
         entries["MAP"] = line(**style.map_marker())
     if any(cell.overview and cell.overview.bounds for cell in sheet.cells):
         entries["bounds"] = line(**Overview.bound_style())
-    key = [(handle, label(text, sheet.fonts.legend)) for text, handle in entries.items()]
+    key = [(handle, text) for text, handle in entries.items()]
     page, close_ups = sheet.draw(key, color_prior, colour)
     for axes, cell in zip(close_ups, sheet.cells, strict=True):
         if cell.marginal.finite:
@@ -78,14 +81,16 @@ def _mode_style() -> style.Look:
 
 
 def _draw_prior(axes: Axes, cell: Cell, colour: style.Colour) -> None:
-    """To the posterior's scale, so that it is flat and low where the data have taught much."""
-    if cell.prior is not None and not cell.marginal.constant:
-        grid = np.union1d(np.linspace(*cell.window, 200), cell.prior.grid).clip(
-            *cell.marginal.bounds
-        )
-        points = curve(grid, cell.prior.density(grid), cell.window)[:, ::-1]
-        add_shapes(axes, [under(points[:, ::-1])[:, ::-1]], facecolors=[style.tint(colour, 0.45)])
-        add_line(axes, *points.T, color=colour, linewidth=style.line_width(0.6), label="prior")
+    """To the posterior's scale. It goes on past the window, in case the user widens that."""
+    if cell.prior is None or cell.marginal.constant:
+        return
+    low, high = cell.window
+    grid = np.union1d(np.linspace(low, high, 200), cell.prior.grid).clip(*cell.marginal.bounds)
+    density, far = cell.prior.density(grid), 1000 * (high - low)
+    stretches = itertools.pairwise([low - far, low, high, high + far])
+    points = np.vstack([curve(grid, density, ends) for ends in stretches])
+    add_shapes(axes, [under(points)[:, ::-1]], facecolors=[style.tint(colour, 0.45)])
+    add_line(axes, *points.T[::-1], color=colour, linewidth=style.line_width(0.6), label="prior")
 
 
 def _draw_posterior(axes: Axes, cell: Cell, colour: style.Colour) -> None:

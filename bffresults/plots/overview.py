@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ..display.numbers import significant
 from ..parameters.prior_in_force import MarginalPrior
@@ -11,7 +12,8 @@ from . import style
 from .canvas import Page, add_line, add_shapes, curve, under, write
 from .panel import hide
 from .posterior import Interval, Marginal
-from .text import Label, label, typeset, widest
+from .text import Label, label, widest
+from .values import typeset
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Overview:
 
         posterior = shape(marginal.grid, marginal.density)
         prior_shape = shape(prior.grid, prior.density(prior.grid)) if prior else None
-        bulk = shape(np.array(marginal.bulk), np.ones(2))[0]
+        bulk = shape(np.array(marginal.bulk(0.9)), np.ones(2))[0]
         reach = [*bulk, *(prior_shape[0][[0, -1]] if prior_shape else ())]
         reach += [bound for bound in bounds if math.isfinite(bound)]
         unit = 1 if logarithmic else 10 ** math.floor(math.log10(np.ptp(reach) / 2))
@@ -83,7 +85,7 @@ class Overview:
         page: Page,
         corner: tuple[float, float],
         size: tuple[float, float],
-        window: Interval,
+        close_up: Axes,
         color_prior: style.Colour,
         color_posterior: style.Colour,
     ) -> None:
@@ -95,16 +97,18 @@ class Overview:
         hide(axes.xaxis, axes.yaxis)
         axes.set(xlim=(0, 1), ylim=self.ends, label="overview", zorder=-1)
 
-        near = np.log10(np.clip(window, 1e-300, None)) if self.note else np.array(window)
-        bottom, top = ((near - low) / (high - low)).clip(0, 1)
-        x, beyond = -funnel / self._strip, inset / height
-        add_shapes(
-            axes,
-            [np.array([[x, -beyond], [0, bottom], [0, top], [x, 1 + beyond]])],
-            facecolors=[style.tint(color_posterior, 0.09)],
-            transform=axes.transAxes,
-            clip_on=False,
+        def wedge() -> list[np.ndarray]:
+            window = np.array(close_up.get_ylim())
+            near = np.log10(window.clip(min=1e-300)) if self.note else window
+            bottom, top = ((near - low) / (high - low)).clip(0, 1)
+            x, beyond = -funnel / self._strip, inset / height
+            return [np.array([[x, -beyond], [0, bottom], [0, top], [x, 1 + beyond]])]
+
+        tint = style.tint(color_posterior, 0.09)
+        shown = add_shapes(
+            axes, wedge(), facecolors=[tint], transform=axes.transAxes, clip_on=False
         )
+        close_up.callbacks.connect("ylim_changed", lambda _: shown.set_verts(wedge()))
         thin: style.Look = {"linewidth": style.line_width(0.4), "clip_on": False}
         for name, shape, colour, strength in (
             ("prior", self.prior, color_prior, 0.45),
@@ -112,7 +116,7 @@ class Overview:
         ):
             if shape is not None:
                 outline = under(curve(*shape, self.ends))[:, ::-1]
-                outline[:, 0] /= outline[:, 0].max() or 1
+                outline[:, 0] /= outline[:, 0].max(initial=0) or 1
                 add_shapes(axes, [outline], facecolors=[style.tint(colour, strength)], label=name)
                 add_line(axes, *outline.T, color=colour, **thin)
         add_line(axes, [0, 0], self.ends, color=style.ink(), **thin)

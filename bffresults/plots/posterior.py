@@ -50,23 +50,34 @@ class Marginal:
         return float(self.grid[0]), float(self.grid[-1])
 
     @property
-    def bulk(self) -> Interval:
-        """Where the density is high enough to see, and at least the central 98 %."""
+    def has_several_modes(self) -> bool:
+        """Whether a deep valley has a twentieth of the mass or more on either side."""
+        peaks = np.minimum(
+            np.maximum.accumulate(self.density), np.maximum.accumulate(self.density[::-1])[::-1]
+        )
+        return bool((self.density < 0.2 * peaks)[np.abs(self._below - 0.5) < 0.45].any())
+
+    @property
+    def _below(self) -> np.ndarray:
+        steps = np.diff(self.grid) * (self.density[1:] + self.density[:-1])
+        return np.append(0, steps.cumsum() / steps.sum())
+
+    def bulk(self, mass: float) -> Interval:
+        """Where the density is high enough to see, and at least this central mass."""
         if self.constant or not self.finite:
             centre = self.summary["median"] if self.finite else 0
             return centre - (abs(centre) / 10 or 1), centre + (abs(centre) / 10 or 1)
-        steps = np.diff(self.grid) * (self.density[1:] + self.density[:-1])
-        below = np.append(0, steps.cumsum() / steps.sum())
-        far_low, low, high, far_high = np.interp([2e-4, 0.01, 0.99, 1 - 2e-4], below, self.grid)
+        shares = [2e-4, (1 - mass) / 2, (1 + mass) / 2, 1 - 2e-4]
+        far_low, low, high, far_high = np.interp(shares, self._below, self.grid)
         seen = self.grid[self.density > 0.003 * self.density.max()]
         low, high = min(low, max(far_low, seen[0])), max(high, min(far_high, seen[-1]))
         # An end that is nearly reached is an edge, and should be seen as one.
         (first, last), near = self.limits, 0.05 * (high - low)
         return first if low - first < near else low, last if last - high < near else high
 
-    def window(self, margin: float) -> Interval:
+    def window(self, margin: float, mass: float) -> Interval:
         """The bulk and a margin, with the MAP if that is near. A bound that is near ends it."""
-        low, high = self.bulk
+        low, high = self.bulk(mass)
         width, best = high - low, self.summary["map"]
         if low - width < best < high + width:
             low, high = min(low, best), max(high, best)
@@ -79,6 +90,8 @@ class Marginal:
 
 def chosen_names(results: "Results", names: Any, most: int, extra: Sequence[str] = ()) -> list[str]:
     """The names asked for, by default all. The sampler's own rows may be among them."""
+    if isinstance(results, list | tuple | dict):
+        raise TypeError("This figure takes one run. To overlay several, use plot_corner.")
     if not hasattr(results, "_space"):
         raise TypeError(
             f"Expected a bffresults.Results, got {type(results).__module__}."
@@ -91,7 +104,7 @@ def chosen_names(results: "Results", names: Any, most: int, extra: Sequence[str]
     for name in chosen:
         if name not in known:
             raise KeyError(unknown_name(name, results.names))
-    if not 0 < len(chosen) <= most:
+    if not chosen or len(set(chosen) - set(extra)) > most:
         raise ValueError(
             f"This figure shows 1 to {most} parameters, got {len(chosen):,}. Choose some with "
             "names= (--name)."

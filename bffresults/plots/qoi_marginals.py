@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..errors import quoted
-from ..influence import measure, sources
+from ..influence import sources
 from ..parameters import fields
 from ..stats.influence import TEMPERATURE
 from . import style
 from .canvas import add_line, add_shapes, curve, finished, line, under
+from .naming import Metadata
 from .overview import Overview
 from .posterior import chosen_names, marginals, sampled_columns
-from .sheet import MOST_PARAMETERS, Cell, Metadata, Sheet
-from .text import label, wrapped
+from .sheet import MOST_PARAMETERS, Cell, Sheet
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -32,6 +32,7 @@ def plot_qoi_marginals(
     temperature: float = TEMPERATURE,
     *,
     names: Iterable[str] | None = None,
+    width: float | None = None,
     colors: Mapping[str, style.Colour] | None = None,
     color_prior: style.Colour = style.PRIOR,
 ) -> Figure:
@@ -41,19 +42,20 @@ def plot_qoi_marginals(
         plot_metadata: as for ``plot_marginals``.
         temperature: a lower one sharpens the split.
         names: the parameters to show; by default all.
+        width: the figure's inches, such as a journal's column; the panels are arranged to fit.
         colors: QoI → colour, for any of the QoIs.
         color_prior: the colour of the prior and of its share.
     """
     chosen = chosen_names(results, names, MOST_PARAMETERS)
     temperature = fields.positive(temperature, "temperature")
-    measured = dict(zip(chosen, measure(results, chosen), strict=True))
+    measured = {name: results._influence[name] for name in chosen}
     *qois, prior = sources(results)
     fills = [
         *_fills(qois, colors),
         {"facecolor": style.tint(style.checked(color_prior, "color_prior"), 0.7)},
     ]
     found = marginals(results, sampled_columns(results, chosen, None), chosen)
-    sheet = Sheet(results, found, plot_metadata)
+    sheet = Sheet(results, found, plot_metadata, width)
 
     splits = {
         name: (grid, one.split(temperature).numpy()) for name, (grid, one) in measured.items()
@@ -67,9 +69,7 @@ def plot_qoi_marginals(
     handles.append((line(color=style.ink(), linewidth=style.line_width(0.5)), "posterior"))
     if any(cell.overview and cell.overview.bounds for cell in sheet.cells):
         handles.append((line(**Overview.bound_style()), "bounds"))
-    font, longest = sheet.fonts.legend, 20 * sheet.fonts.em
-    key = [(handle, label(wrapped(text, font, longest), font)) for handle, text in handles]
-    page, close_ups = sheet.draw(key, color_prior, style.ink())
+    page, close_ups = sheet.draw(handles, color_prior, style.ink())
     named = [fill | {"label": name} for fill, name in zip(fills, [*qois, prior], strict=True)]
     for axes, cell in zip(close_ups, sheet.cells, strict=True):
         if cell.marginal.finite:

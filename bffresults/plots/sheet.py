@@ -4,10 +4,9 @@ Values run up the page, as in BFF, whose ``plot_metadata`` names a parameter wit
 its quantity with ``ylabel``. Long tick labels cannot collide there either.
 """
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import matplotlib as mpl
 import numpy as np
@@ -16,15 +15,15 @@ from matplotlib.axes import Axes
 
 from ..display.formats import is_skewed
 from ..display.numbers import significant
-from ..errors import unknown_name
 from ..parameters import fields
-from ..parameters.kinds import kinds
 from . import style
-from .canvas import Key, Page, add_line, set_title, write_centred
+from .canvas import Key, Page, add_line, balanced_columns, keyed, set_title, write_centred
+from .naming import Metadata, Naming
 from .overview import Overview
 from .posterior import Interval, Marginal
-from .text import Label, label, mean_and_std, tallest, typeset, with_errors, wrapped
+from .text import Label, label, tallest, wrapped
 from .ticks import NO_TICKS, Ticks, tick_room, ticks
+from .values import between, plus_minus, typeset
 
 if TYPE_CHECKING:
     from ..parameters.prior_in_force import MarginalPrior
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 MOST_PARAMETERS = 400
 # In ems. At matplotlib's default font size, the page is a journal's 7 inches.
 PAGE, NARROWEST, WIDEST, HEIGHT, FUNNEL, GAP = 56, 5.4, 11, 10.5, 1.1, 1.0
-Metadata = Mapping[str, Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -50,29 +48,24 @@ class Cell:
 
 class Sheet:
     def __init__(
-        self, results: "Results", marginals: Sequence[Marginal], metadata: Metadata | None
+        self,
+        results: "Results",
+        marginals: Sequence[Marginal],
+        metadata: Metadata | None,
+        width: float | None,
     ) -> None:
-        self.fonts = style.Fonts()
-        metadata = _checked(metadata, results)
-        groups: dict[str, list[Marginal]] = {}
-        names = [marginal.name for marginal in marginals]
-        for marginal, kind in zip(marginals, kinds(results._space, names), strict=True):
-            groups.setdefault(str(kind), []).append(marginal)
-        self.cells = [
-            self._cell(results, marginal, kind, metadata.get(marginal.name, {}))
-            for kind, members in groups.items()
-            for marginal in members
-        ]
+        self.fonts, self._naming = style.Fonts(), Naming(results._space, metadata)
+        self._width = None if width is None else fields.positive(width, "width, in inches,")
+        groups: dict[str, list[Cell]] = {}
+        for marginal in marginals:
+            cell = self._cell(marginal, results._prior_in_force.of(marginal.name))
+            groups.setdefault(self._naming.kind(marginal.name), []).append(cell)
+        self.cells = [cell for members in groups.values() for cell in members]
 
-    def _cell(
-        self, results: "Results", marginal: Marginal, kind: str, own: Mapping[str, str]
-    ) -> Cell:
-        fonts, name, em = self.fonts, marginal.name, self.fonts.em
-        prior = results._prior_in_force.of(name)
-        window = marginal.window(0.06)
-        lines = [own["xlabel"]] if "xlabel" in own else wrapped(name, fonts.label, 12 * em)
-        lines += ["(implicit)"] * (name in results.implicit_names)
-        quantity = [own["ylabel"]] if "ylabel" in own else wrapped(kind, fonts.label, 13 * em)
+    def _cell(self, marginal: Marginal, prior: "MarginalPrior | None") -> Cell:
+        fonts, naming, name, em = self.fonts, self._naming, marginal.name, self.fonts.em
+        window = marginal.window(0.06, 0.9)
+        lines = wrapped(naming.name(name), fonts.label, 12 * em) + naming.remarks(name)
         scale = ticks(window, HEIGHT * em, fonts.y_tick, lambda item: item.height, 0.2 * em, most=6)
         return Cell(
             marginal,
@@ -80,33 +73,27 @@ class Sheet:
             Overview.of(marginal, prior, fonts),
             window,
             scale if marginal.finite else NO_TICKS,
-            label(lines, fonts.label, markup="xlabel" in own),
-            label(quantity, fonts.label, markup="ylabel" in own),
+            label(lines, fonts.label),
+            label(wrapped(naming.quantity(name), fonts.label, 13 * em), fonts.label),
             label(_value(marginal), fonts.title),
         )
 
     def draw(
         self,
-        entries: Sequence[tuple[Artist, Label]],
+        entries: Iterable[tuple[Artist, str]],
         color_prior: style.Colour,
         color_posterior: style.Colour,
     ) -> tuple[Page, list[Axes]]:
         """Everything but the curves in the close-ups, whose axes are returned."""
-        em, count = self.fonts.em, len(self.cells)
-        most = 4 if count <= 20 else 5 if count <= 30 else 6
-        columns = -(-count // -(-count // most))
-        labelled = [
-            place % columns == 0 or cell.quantity.text != self.cells[place - 1].quantity.text
-            for place, cell in enumerate(self.cells)
-        ]
-        left, right, _, _ = self._margins(labelled, columns, NARROWEST * em)
-        spare = (PAGE * em - (left + right).sum()) / columns - GAP * em
-        close_up = float(np.clip(spare, NARROWEST * em, WIDEST * em))
-        left, right, above, below = self._margins(labelled, columns, close_up)
+        em, (columns, close_up) = self.fonts.em, self._arrangement()
+        labelled = self._labelled(columns)
+        left, right, above, below = self._margins(columns, close_up)
         widths, heights = left + close_up + right + GAP * em, above + HEIGHT * em + below + GAP * em
 
-        key = Key.within(entries, max(widths.sum() - GAP * em, 22 * em))
-        width, top = max(widths.sum(), key.width + em), key.height + 1.3 * em
+        key = Key.within(
+            keyed(entries, self.fonts), (self._width or max(widths.sum(), 23 * em)) - em
+        )
+        width, top = max(widths.sum(), key.width + em, self._width or 0), key.height + 1.3 * em
         page = Page(width, top + heights.sum() - GAP * em / 2)
         key.draw(page, width / 2, em / 2)
         xs = widths.cumsum() - widths + left + (width - widths.sum() + GAP * em) / 2
@@ -117,15 +104,35 @@ class Sheet:
             axes = page.panel(x, y, close_up, HEIGHT * em)
             self._frame(axes, cell, labelled[place], close_up)
             close_ups.append(axes)
-        for place, cell in enumerate(self.cells):
+        for place, (cell, axes) in enumerate(zip(self.cells, close_ups, strict=True)):
             if cell.overview is not None:
                 corner = (xs[place % columns] + close_up, ys[place // columns])
                 size = (FUNNEL * em, HEIGHT * em)
-                cell.overview.draw(page, corner, size, cell.window, color_prior, color_posterior)
+                cell.overview.draw(page, corner, size, axes, color_prior, color_posterior)
         return page, close_ups
 
-    def _margins(self, labelled: list[bool], columns: int, close_up: float) -> list[np.ndarray]:
+    def _arrangement(self) -> tuple[int, float]:
+        """The number of columns, and the inches of a close-up."""
+        em, count = self.fonts.em, len(self.cells)
+        most = 4 if count <= 20 else 5 if count <= 30 else 6
+        for limit in range(min(count, 20), 0, -1) if self._width else [most]:
+            columns = balanced_columns(count, limit)
+            left, right, _, _ = self._margins(columns, NARROWEST * em)
+            spare = ((self._width or PAGE * em) - (left + right).sum()) / columns - GAP * em
+            if spare >= NARROWEST * em:
+                break
+        return columns, float(np.clip(spare, NARROWEST * em, WIDEST * em))
+
+    def _labelled(self, columns: int) -> list[bool]:
+        """The first of a group in each row names the quantity."""
+        return [
+            place % columns == 0 or cell.quantity.text != self.cells[place - 1].quantity.text
+            for place, cell in enumerate(self.cells)
+        ]
+
+    def _margins(self, columns: int, close_up: float) -> list[np.ndarray]:
         """Left and right of each column of close-ups, then above and below each row."""
+        labelled = self._labelled(columns)
         margins = [self._room(*pair, close_up) for pair in zip(self.cells, labelled, strict=True)]
         by_cell = np.pad(margins, ((0, -len(margins) % columns), (0, 0))).reshape(-1, columns, 4)
         return [*by_cell.max(0).T[:2], *by_cell.max(1).T[2:]]
@@ -179,21 +186,11 @@ def _value(marginal: Marginal) -> list[str]:
         return []
     if marginal.constant:
         return [f"{typeset(significant(row['mean'], 7))} (constant)"]
+    caution = ["several modes"] * marginal.has_several_modes
     if is_skewed(row):
-        return ["median", with_errors(row["q16"], row["median"], row["q84"])]
-    return [mean_and_std(row)] if math.isfinite(row["std"]) else []
+        return [*caution, "median", between(row["q16"], row["median"], row["q84"])]
+    return [*caution, plus_minus(row["mean"], row["std"])]
 
 
 def _beside(cell: Cell) -> float:
     return cell.ticks.width + tick_room("y")
-
-
-def _checked(metadata: Any, results: "Results") -> Metadata:
-    known = (*results.names, *results._space.log_noise_names)
-    checked = {}
-    for name, own in fields.mapping({} if metadata is None else metadata, "plot_metadata").items():
-        if name not in known:
-            raise ValueError(f"plot_metadata: {unknown_name(name, known)}")
-        own = fields.record(own, f"plot_metadata[{name!r}]", [], ["xlabel", "ylabel"])
-        checked[name] = {key: str(text) for key, text in own.items() if text is not None}
-    return checked

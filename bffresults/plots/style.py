@@ -1,5 +1,7 @@
 """Colours and fonts. Only matplotlib's defaults are replaced, never what a user's style sets."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -11,7 +13,7 @@ Look = dict[str, Any]
 """Keywords for a matplotlib artist."""
 # From Okabe and Ito's set for colour-blind readers, then indigo from Paul Tol's.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288")
-PRIOR, TRUTH = "#999999", "#d55e00"
+PRIOR = "#999999"
 ALERTS = ("#d55e00", "#0072b2", "#e69f00", "#cc79a7")
 
 
@@ -29,6 +31,15 @@ def cycled(index: int) -> tuple[Colour, int]:
     """A colour of the palette, and how often it has been used before."""
     colours = palette()
     return colours[index % len(colours)], index // len(colours)
+
+
+def apart_from(colours: Sequence[Colour], candidates: Sequence[Colour]) -> list[Colour]:
+    """The candidates in their order, but last those that are close to one of the colours."""
+
+    def is_close(candidate: Colour) -> bool:
+        return any(math.dist(to_rgb(candidate), to_rgb(colour)) < 0.45 for colour in colours)
+
+    return sorted(candidates, key=is_close)
 
 
 def checked(colour: Colour, label: str) -> Colour:

@@ -7,11 +7,13 @@ from decimal import Decimal
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.font_manager import FontProperties
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from .text import Label, label, typeset, widest
+from .text import Label, Markup, label, widest
+from .values import typeset
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Ticks:
         return widest(self.labels)
 
     def apply(self, axis: Axis) -> None:
-        axis.set_major_locator(FixedLocator(self.values))
+        """Once its limits are set."""
+        axis.set_major_locator(_Locator(self.values, axis) if self.values else NullLocator())
         axis.set_major_formatter(FuncFormatter(self.form))
         if not self.values:
             axis.set_minor_locator(NullLocator())
@@ -33,6 +36,19 @@ class Ticks:
             axis.set_tick_params(labelsize=self.labels[0].font.get_size_in_points())
             # Made now, the first ticks take the style in force, and later ones copy them.
             axis.get_major_ticks(1), axis.get_minor_ticks(0)
+
+
+class _Locator(MaxNLocator):
+    """The ticks that were measured, until the user changes the limits."""
+
+    def __init__(self, values: list[float], axis: Axis) -> None:
+        super().__init__(4, steps=[1, 2, 5, 10])
+        self._values, self._limits = values, tuple(axis.get_view_interval())
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        if (vmin, vmax) == self._limits:
+            return np.array(self._values)
+        return super().tick_values(vmin, vmax)
 
 
 @dataclass(frozen=True)
@@ -82,7 +98,7 @@ def ticks(
         if not 0 < len(values) <= most or step < smallest_step:
             continue
         form = _format_for(values, step)
-        labels = [label(form(value), font, markup=True) for value in values]
+        labels = [label(Markup(form(value)), font) for value in values]
         kept = [
             (value, text)
             for value, text in zip(values, labels, strict=True)

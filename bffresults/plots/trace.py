@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ..parameters.kinds import with_units
 from ..parameters.space import LOG_PROB
 from ..stats.traces import envelope
 from . import style
 from .canvas import add_line, finished, line, write_centred
+from .naming import Metadata, Naming
 from .posterior import Interval
 from .walker_grid import Cast, Entry, cast, draw_grid, heading, sampler_names
 
@@ -47,7 +47,10 @@ class Course:
         values = values[np.isfinite(values)]
         if not len(values):
             return None
-        low, high = np.quantile(values, [0.02, 0.98])
+        low, high = np.quantile(values, [0.06, 0.94])
+        # A walker that keeps far from the rest is what the figure is for.
+        ends = [low, high, *filter(np.isfinite, map(np.median, self.walkers.values()))]
+        low, high = min(ends), max(ends)
         near = values[(values >= low - 2 * (high - low)) & (values <= high + 2 * (high - low))]
         low, high = (near.min(), near.max()) if low < high else (values.min(), values.max())
         margin = 0.06 * (high - low) or abs(low) / 10 or 1
@@ -60,11 +63,14 @@ class Course:
         return ~np.stack([self.band[0] >= low, self.band[2] <= high])
 
 
-def plot_trace(results: "Results", names: Iterable[str] | None = None) -> Figure:
+def plot_trace(
+    results: "Results", names: Iterable[str] | None = None, *, plot_metadata: Metadata | None = None
+) -> Figure:
     """The walkers' course, with those picked out that ``check()`` finds stuck or straying.
 
     Args:
         names: the parameters to show; by default all. The log probability always comes last.
+        plot_metadata: labels, as for ``plot_marginals``.
     """
     chosen = [*(name for name in sampler_names(results, names) if name != LOG_PROB), LOG_PROB]
     steps, walkers, _ = results.chain.shape
@@ -89,7 +95,8 @@ def plot_trace(results: "Results", names: Iterable[str] | None = None) -> Figure
     fonts = style.Fonts()
     across = 1 + int(np.searchsorted([3, 16, 30], len(chosen)))
     size = (fonts.em * (50, 23, 16, 14)[across - 1], fonts.em * (9 if across == 1 else 6))
-    titles = [heading(text, size[0], fonts) for text in with_units(results._space, chosen)]
+    naming = Naming(results._space, plot_metadata)
+    titles = [heading(naming.with_unit(name), size[0], fonts) for name in chosen]
     x_name = "saved step" if stride == 1 else f"saved step (lines: 1 in {stride:,})"
     windows, x_window = [course.window for course in courses], (0, max(steps - 1, 1))
     page, panels = draw_grid(

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from ..errors import listing
 from ..parameters.space import LOG_PROB
 from . import style
-from .canvas import Key, Page, line, set_title
+from .canvas import Key, Page, keyed, line, set_title
 from .posterior import Interval, chosen_names
 from .text import Label, label, tallest, wrapped
 from .ticks import NO_TICKS, tick_room, ticks
@@ -114,8 +114,7 @@ def draw_grid(
     beneath = tallest(x_ticks.labels) + tick_room("x") + pad
 
     total = (lefts + width).sum() + 1.5 * em
-    legend = [(handle, label(text, fonts.legend)) for handle, text in entries]
-    key = Key.within(legend, max(total - em, 22 * em))
+    key = Key.within(keyed(entries, fonts), max(total - em, 22 * em))
     top = key.height + 0.5 * em
     page = Page(
         max(total, key.width + em), top + (tops + height).sum() + beneath + x_name.height + em / 2

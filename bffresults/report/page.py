@@ -12,7 +12,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .. import __version__
+from ..display.formats import summary_cell
+from ..display.table import Table
 from ..io.atomic import PathLike, write_text
+from ..parameters.kinds import with_units
+from ..parameters.space import LOG_PROB
 from ..plots.selection import Selection
 from . import settings
 
@@ -45,10 +49,8 @@ def write_report(
         title: the heading.
     """
     target = Path(path).expanduser()
-    if target.is_file() and target.suffix.lower() not in (".html", ".htm"):
-        raise FileExistsError(
-            f"The report would replace {path}, which is no HTML file. Choose another name."
-        )
+    if target.suffix.lower() not in (".html", ".htm") and (target.suffix or target.is_file()):
+        raise ValueError(f"The report is an HTML file, but {path} does not end in .html.")
     selection = Selection.of(results, names)
     figures, influence, no_influence = selection.figures, None, ""
     if "qoi_marginals" in figures:
@@ -70,8 +72,11 @@ def write_report(
         version=__version__,
         results=results,
         verdict=verdict,
-        summary=results.summary(),
-        diagnostics=results.diagnostics(),
+        summary=Table(
+            zip(with_units(space, results.names), results.summary().values(), strict=True),
+            summary_cell,
+        ),
+        diagnostics=results.diagnostics([*space.parameter_names, *space.log_noise_names, LOG_PROB]),
         walkers=results.walker_stats() if any(p.walkers for p in verdict.problems) else None,
         influence=influence,
         unresolved=influence is not None and np.isnan(np.asarray(influence)).any(),

@@ -22,9 +22,9 @@ DOUBTFUL, CERTAIN = 2.5, 4.0
 # A term whose own optimum lies farther than this many of its standard deviations from the
 # posterior counts as one that reaches the same pull at this distance.
 CONFLICT = 3.0
-# Below this total, the samples have not told what constrains the parameter.
-RESOLVED = 0.5
-MAX_FEATURES = 1100
+# A parameter is unresolved if its shares add up to less than this, or if one has a larger error.
+LEAST_TOTAL, LARGEST_ERROR = 0.5, 0.06
+MAX_FEATURES = 2000
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,38 @@ class Influence:
         return self.masses @ self.split(temperature)
 
 
+@dataclass(frozen=True)
+class Slopes:
+    values: Tensor
+    noise: Tensor
+    """``(BATCHES, terms)``: the part of the error that each batch of samples brings."""
+
+    @property
+    def credit(self) -> Tensor:
+        ratio: Tensor = (self.values / self.noise.norm(dim=0)).abs().nan_to_num(0)
+        return ((ratio - DOUBTFUL) / (CERTAIN - DOUBTFUL)).clamp(0, 1)
+
+    @property
+    def credited(self) -> Tensor:
+        return self.values * self.credit
+
+    @property
+    def shortfall(self) -> "Slopes":
+        """Of their sum, from 1."""
+        return Slopes(1 - self.values.sum(0, keepdim=True), self.noise.sum(1, keepdim=True))
+
+
 def influences(
-    states: Tensor, terms: Tensor, values: Tensor, marginals: Sequence[tuple[Tensor, Tensor]]
+    states: Tensor,
+    log_prob: Tensor,
+    terms: Tensor,
+    values: Tensor,
+    marginals: Sequence[tuple[Tensor, Tensor]],
 ) -> list[Influence]:
     """The influence on each column of ``values``, whose densities are ``marginals``.
 
-    The rows of ``states``, ``terms`` and ``values`` are the same samples, walker by walker.
-    ``values`` must be linear in ``states``.
+    The rows of the tensors are the same samples, walker by walker. The last of the ``terms`` is
+    the log prior, and ``values`` must be linear in ``states``.
     """
     at_samples = torch.stack(
         [_density_at(x, *marginal) for x, marginal in zip(values.T, marginals, strict=True)], dim=1
@@ -64,10 +89,29 @@ def influences(
         )
     terms = terms[kept] - terms[kept].mean(0)
     surrogate = Surrogate(states[kept], terms)
+    _check_alignment(log_prob[kept], terms[:, :-1], surrogate.explained[:-1])
+    # A term that is mere noise must not get what the others leave over.
+    is_real = surrogate.explained > 0.1
     return [
-        _influence(x, density.log(), terms, surrogate, *marginal)
+        _influence(x, density.log(), terms, surrogate, is_real, marginal)
         for x, density, marginal in zip(values[kept].T, at_samples[kept].T, marginals, strict=True)
     ]
+
+
+def _check_alignment(log_prob: Tensor, likelihoods: Tensor, explained: Tensor) -> None:
+    """Values of other samples, or of the wrong sign, would leave everything to the prior."""
+    total = likelihoods.sum(1)
+    correlation = _standardized(torch.stack([log_prob, total], dim=1)).prod(1).mean()
+    if correlation < -0.7:
+        raise ValueError(
+            "The QoI log likelihoods fall where log_prob rises. Check their sign: a normal log "
+            "likelihood is −χ²/2."
+        )
+    if total.std() > 0.2 and correlation < 0.2 and (explained < 0.1).all():
+        raise ValueError(
+            "The QoI log likelihoods follow neither log_prob nor the parameters. Check that "
+            "qoi_index gives their positions as step * walkers + walker."
+        )
 
 
 class Surrogate:
@@ -75,23 +119,28 @@ class Surrogate:
 
     def __init__(self, states: Tensor, terms: Tensor) -> None:
         standard = _standardized(states)
+        distinct = 1 + int((standard.diff(dim=0) != 0).any(1).sum())
+        if 2 * standard.shape[1] > min(distinct // 2, MAX_FEATURES):
+            standard = standard[:, :0]
         variances, axes = torch.linalg.eigh(standard.T @ standard / len(states))
         # Of all whitenings this one turns the axes least, which matters without cross terms.
         self._white = standard @ (axes * variances.rsqrt().where(variances > 1e-12, 0)) @ axes.T
-        distinct = 1 + int((standard.diff(dim=0) != 0).any(1).sum())
-        dim = states.shape[1]
+        dim = standard.shape[1]
         pairs = torch.triu_indices(dim, dim, device=states.device)
         if dim + pairs.shape[1] > min(distinct // 2, MAX_FEATURES):
             pairs = pairs[:, pairs[0] == pairs[1]]
         self._pairs = pairs
         features = self._features(self._white)
-        features = (features - features.mean(0)) * (features.shape[1] <= distinct // 2)
+        features -= features.mean(0)
         products = features.T @ features
         products.diagonal().add_(1e-9 * len(states))
         self._coefficients = torch.linalg.solve(products, features.T @ terms)
         self._fitted: Tensor = features @ self._coefficients
         # Residuals understate the noise by the share of the samples that the fit has used up.
-        self.optimism = 1 / (1 - int(features.any(0).sum()) / distinct)
+        self.optimism = 1 / (1 - features.shape[1] / distinct)
+        left = self.optimism * (terms - self._fitted).square().sum(0) / terms.square().sum(0)
+        self.explained = (1 - left).nan_to_num(0)
+        """The share of each term's variance."""
 
     def elsewhere(self, standard: Tensor) -> Tensor:
         """``(samples, terms)``: the fit, less its course along this standardized parameter."""
@@ -105,8 +154,14 @@ class Surrogate:
 
 
 def _influence(
-    x: Tensor, log_density: Tensor, terms: Tensor, surrogate: Surrogate, grid: Tensor, curve: Tensor
+    x: Tensor,
+    log_density: Tensor,
+    terms: Tensor,
+    surrogate: Surrogate,
+    is_real: Tensor,
+    marginal: tuple[Tensor, Tensor],
 ) -> Influence:
+    grid, curve = marginal
     widths = pad(grid.diff(), (1, 1))
     masses = curve * (widths[1:] + widths[:-1])
     masses /= masses.sum()
@@ -116,47 +171,47 @@ def _influence(
 
     standard = _standardized(x[:, None])[:, 0]
     elsewhere = surrogate.elsewhere(standard)
-    slopes = _controlled_slopes(log_density, terms, elsewhere, surrogate.optimism)
-    pulls = _controlled_slopes(standard, terms, elsewhere, surrogate.optimism)
-    # What no term explains comes from the bounds of other parameters.
-    total, noise = _slopes(log_density, terms.sum(1, keepdim=True))
-    rest = ((1 - total) * _credit(1 - total, noise.norm(dim=0))).clamp(min=0)
+    slopes = _controlled(log_density, terms, elsewhere, surrogate.optimism)
+    pulls = _controlled(standard, terms, elsewhere, surrogate.optimism).credited
+    # What no term explains, with the controls or without, comes from bounds of other parameters.
+    shortfalls = (found.shortfall.credited for found in (slopes, _slopes(log_density, terms)))
+    rest = torch.minimum(*shortfalls).clamp(min=0)
+    shares = slopes.credited.clamp(min=0)
+    # Slopes that are doubtful on their own count as far as the others fall short of the whole.
+    doubtful = (slopes.values.clamp(min=0) - shares) * is_real
+    doubtful *= slopes.noise.norm(dim=0) < 2 * LARGEST_ERROR
+    shares += doubtful * ((1 - rest - shares.sum()) / doubtful.sum()).nan_to_num(0).clamp(0, 1)
 
     # The part of the area that is flat from end to end is held by the bounds alone.
-    bounded = curve.min() * (grid[-1] - grid[0])
-    shares = ((1 - bounded) * slopes).maximum((pulls / CONFLICT) ** 2)
-    shares[-1:] += bounded + (1 - bounded) * rest
-    if not shares.sum() >= RESOLVED:
+    free = 1 - curve.min() * (grid[-1] - grid[0])
+    shares = (free * shares).maximum((pulls / CONFLICT) ** 2)
+    shares[-1:] += 1 - free + free * rest
+    total, noise = shares.sum(), free * slopes.noise * (is_real | (shares > 0))
+    errors = (noise - shares / total * noise.sum(1, keepdim=True)).norm(dim=0) / total
+    if not (total >= LEAST_TOTAL and errors.max() <= LARGEST_ERROR):
         return unknown
     course = _conditional_means(x, terms - elsewhere, grid, curve, masses)
-    return Influence(masses, _calibrated(course, masses, shares / shares.sum()))
+    return Influence(masses, _calibrated(course, masses, shares / total))
 
 
-def _slopes(predictor: Tensor, responses: Tensor) -> tuple[Tensor, Tensor]:
-    """Least-squares slopes, and the part of their error that each batch of samples brings."""
+def _slopes(predictor: Tensor, responses: Tensor) -> Slopes:
+    """By least squares."""
     centred = predictor - predictor.mean()
     weights = centred / centred.square().sum().clamp(min=1e-12)
     responses = responses - responses.mean(0)
     slopes = weights @ responses
     errors = weights[:, None] * (responses - centred[:, None] * slopes)
     batches = pad(errors, (0, 0, 0, -len(errors) % BATCHES)).view(BATCHES, -1, len(slopes))
-    return slopes, batches.sum(1)
+    return Slopes(slopes, batches.sum(1))
 
 
-def _controlled_slopes(
-    predictor: Tensor, terms: Tensor, controls: Tensor, optimism: float
-) -> Tensor:
+def _controlled(predictor: Tensor, terms: Tensor, controls: Tensor, optimism: float) -> Slopes:
     """Slopes with control variates. A control whose own slope is more than noise is not used."""
-    (slopes, noise), (offset, offset_noise) = (_slopes(predictor, y) for y in (terms, controls))
-    weight = ((noise * offset_noise).sum(0) / offset_noise.square().sum(0)).nan_to_num(0)
-    weight = weight.clamp(0, 1) * (1 - _credit(offset, offset_noise.norm(dim=0)))
-    slopes = slopes - weight * offset
-    return slopes * _credit(slopes, optimism * (noise - weight * offset_noise).norm(dim=0))
-
-
-def _credit(estimate: Tensor, error: Tensor) -> Tensor:
-    ratio = (estimate / error).abs().nan_to_num(0)
-    return ((ratio - DOUBTFUL) / (CERTAIN - DOUBTFUL)).clamp(0, 1)
+    plain, offset = (_slopes(predictor, responses) for responses in (terms, controls))
+    weight = ((plain.noise * offset.noise).sum(0) / offset.noise.square().sum(0)).nan_to_num(0)
+    weight = weight.clamp(0, 1) * (1 - offset.credit)
+    noise = optimism * (plain.noise - weight * offset.noise)
+    return Slopes(plain.values - weight * offset.values, noise)
 
 
 def _conditional_means(

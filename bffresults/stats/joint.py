@@ -1,8 +1,9 @@
 """The joint density of two columns, and the levels of it that hold given masses.
 
-Counts are smoothed in a cosine basis, which reflects them at the edges of the window, so that no
-mass leaks across a bound. A second, multiplicative pass takes out the bias of the first (Jones,
-Linton and Nielsen 1995). The levels are found by counting samples, whatever the smoothing did.
+The estimate starts from the two marginals, which have their peaks, tails and bounds right, joined
+by a normal copula. It is then corrected from broad scales to fine ones, but only where the counts
+differ from it by more than chance. So a thin ridge comes out sharp while the sparse outskirts stay
+smooth. The levels are found by counting samples, whatever the smoothing did.
 """
 
 import math
@@ -14,17 +15,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from .binning import interpolate
 from .workers import in_parallel, on_one_thread
 
 Result = TypeVar("Result")
 
 BINS = 100
-# Kernel widths to choose from, in bins.
-WIDTHS = tuple(0.7 * 1.25**power for power in range(15))
-# Wiggles mislead the eye more than blur does, so noise weighs more than in the squared error.
-NOISE_WEIGHT = 6
+# Of the kernels, in bins.
+WIDTHS = (16, 11, 8, 8, 5.6, 5.6, 4, 2.8, 2, 1.4, 1, 0.7)
+# A correction starts where the squared misfit is this many times its variance.
+EVIDENCE = 2.5
+# The misfit is averaged over this many kernel widths, so that no lone clump passes for a feature.
+NEIGHBOURHOOD = 2.5
 # Beyond the first correlation, bins follow the ridge. Beyond the second, even between bounds.
-SHEAR, FORCED_SHEAR = 0.5, 0.97
+SHEAR, FORCED_SHEAR = 0.85, 0.97
 PROBE_SAMPLES = 20_000
 
 
@@ -36,6 +40,8 @@ class Window:
     high: float
     cut_off: bool
     """Whether the density is still high at an end."""
+    marginal: tuple[Tensor, Tensor]
+    """The grid and the values of the column's density."""
     origin: float = 0
     core: float | None = None
     """If given, bins widen beyond this distance from the origin, where a long tail is sparse."""
@@ -53,6 +59,12 @@ class Window:
         start, stop = self._ends
         row = start + (stop - start) * row
         return (self.origin + self.core * row.sinh(), row.cosh()) if self.core else (row, 1)
+
+    def masses(self, edges: Tensor) -> Tensor:
+        """Of the marginal, between scaled edges."""
+        grid, density = (part.to(edges.device) for part in self.marginal)
+        below = pad(torch.cumulative_trapezoid(density, grid), (1, 0))
+        return interpolate(self.unscaled(edges)[0], grid, below).diff()
 
     @property
     def _ends(self) -> list[float]:
@@ -82,6 +94,7 @@ def map_joints(
     rows = in_parallel(lambda index: windows[index].scaled(columns[index]), range(len(columns)))
     bins = in_parallel(_bin, rows)
     smoother, probe, covariance = on_one_thread(lambda: _prepare(rows))
+    starts = on_one_thread(lambda: [window.masses(smoother.edges) for window in windows])
 
     @torch.inference_mode()
     def run(pair: tuple[int, int]) -> Result:
@@ -89,16 +102,17 @@ def map_joints(
         first, second = pair[::-1] if windows[pair[1]].cut_off else pair
         variance, product = covariance[first][first], covariance[first][second]
         limit = FORCED_SHEAR if windows[second].cut_off else SHEAR
-        slope, low, high, across = 0.0, 0.0, 1.0, bins[second]
+        slope, low, high, across, start = 0.0, 0.0, 1.0, bins[second], starts[second]
         if product**2 > limit**2 * variance * covariance[second][second]:
             slope = product / variance
-            low, high = _extent(probe[second] - slope * probe[first])
+            low, high, start = _about_ridge(probe[second] - slope * probe[first], smoother.centres)
             residuals = torch.add(rows[second], rows[first], alpha=-slope)
             across = _bin(residuals.sub_(low).div_(high - low))
         halves = _count(bins[first], across)
         along, other = torch.meshgrid(smoother.mesh, smoother.mesh, indexing="ij")
         mesh = {first: along, second: slope * along + low + (high - low) * other}
-        density = pad(smoother.smooth(halves)[None], (1,) * 4, "replicate")[0]
+        fit = smoother.smooth(halves, (starts[first], start))
+        density = pad(fit[None], (1,) * 4, "replicate")[0]
         (x, x_stretch), (y, y_stretch) = (windows[index].unscaled(mesh[index]) for index in pair)
         density /= x_stretch * y_stretch
         levels = _levels(density[1:-1, 1:-1], halves.sum(0), len(across), masses)
@@ -109,41 +123,56 @@ def map_joints(
 
 class Smoother:
     def __init__(self, device: torch.device) -> None:
-        order = torch.arange(BINS, dtype=torch.float64, device=device)
-        centres = (order + 0.5) / BINS
-        self.mesh = torch.cat([order[:1], centres, order[1:2]])
-        """The centres of the bins, and both edges."""
-        cosines = torch.outer(order * math.pi, centres).cos()
-        self._basis = cosines / cosines.norm(dim=1, keepdim=True)
-        self._kernels = torch.outer(order.new_tensor(WIDTHS), order * math.pi / BINS)
-        self._kernels = (-0.5 * self._kernels**2).exp()
-        self._kernels[self._kernels < 1e-30] = 0  # subnormal numbers are slow
+        self.edges = torch.linspace(0, 1, BINS + 1, dtype=torch.float64, device=device)
+        self.centres = (self.edges[1:] + self.edges[:-1]) / 2
+        self.mesh = torch.cat([self.edges[:1], self.centres, self.edges[-1:]])
+        self._scales = []
+        for width in WIDTHS:
+            kernel = self._kernel(width)
+            squares = kernel.square().sum(1)
+            around = self._kernel(NEIGHBOURHOOD * width)
+            self._scales.append((kernel, torch.outer(squares, squares), around))
 
-    def smooth(self, halves: Tensor) -> Tensor:
-        """The density from the counts ``(2, BINS, BINS)`` of the run's two halves."""
-        early, late = self._basis @ halves @ self._basis.T
-        kernel = self._best_kernel(early * late * 4, (early - late) ** 2)
-        pilot = (self._basis.T @ ((early + late) * kernel) @ self._basis).clamp(min=1e-9)
-        ratio = self._basis @ (halves.sum(0) / pilot) @ self._basis.T
-        correction: Tensor = self._basis.T @ (ratio * kernel) @ self._basis
-        return correction.clamp_(min=0).mul_(pilot)
+    def _kernel(self, width: float) -> Tensor:
+        """With its mirror images in both edges, it loses no mass across a bound."""
+        images = torch.stack([self.centres, -self.centres, 2 - self.centres])
+        distances = (self.centres[:, None] - images[:, None]) * (BINS / width)
+        kernel = (-0.5 * distances.square().clamp(max=50)).exp().sum(0)
+        return kernel / kernel.sum(1, keepdim=True)
 
-    def _best_kernel(self, signal: Tensor, noise: Tensor) -> Tensor:
-        """What the halves share is signal, and where they differ is noise, autocorrelation too.
+    def smooth(self, halves: Tensor, marginals: tuple[Tensor, Tensor]) -> Tensor:
+        """Expected counts, from the counts ``(2, BINS, BINS)`` of the run's two halves."""
+        counts = halves.sum(0)
+        fit = _normal_copula(counts, *marginals).clamp(min=1e-9)
+        inflation = self._inflation(counts, halves[0] - halves[1])
+        for kernel, variance, around in self._scales:
+            seen, expected = (kernel @ part @ kernel.T + 1e-9 for part in (counts, fit))
+            misfit = (seen - expected).square() / ((seen + expected) * variance * (inflation / 2))
+            weight = (1 - EVIDENCE / (around @ misfit @ around.T)).clamp(min=0)
+            fit = (fit * (1 + weight * (seen / expected - 1))).clamp(min=1e-9)
+        return fit
 
-        Two passes act like the kernel T = 2K − K². The risk (1 − T)² signal + T² noise is a
-        polynomial in K, so each power serves all pairs of widths in one product.
-        """
-        noise = noise * NOISE_WEIGHT
-        by_power = (-4 * signal, 6 * signal + 4 * noise, -4 * (signal + noise), signal + noise)
-        risk = torch.stack(
-            [
-                self._kernels**power @ spectrum @ (self._kernels**power).T
-                for power, spectrum in enumerate(by_power, 1)
-            ]
-        ).sum(0)
-        first, second = divmod(int(risk.argmin()), len(WIDTHS))
-        return torch.outer(self._kernels[first], self._kernels[second])
+    def _inflation(self, counts: Tensor, difference: Tensor) -> Tensor:
+        """By how much the halves differ more than those of independent samples would."""
+        kernel, variance, _ = self._scales[len(WIDTHS) // 2]
+        seen, noise = (kernel @ part @ kernel.T for part in (counts, difference))
+        ratios = noise.square() / (seen * variance + 1e-12)
+        weights = seen.sqrt()
+        inflation: Tensor = (ratios * weights).sum() / weights.sum()
+        return inflation.nan_to_num(1).clamp(min=1)
+
+
+def _normal_copula(counts: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """Counts with these marginals, and with the correlation of the samples' normal scores."""
+    x, y = (
+        torch.special.ndtri(((masses.cumsum(0) - masses / 2) / masses.sum()).clamp(1e-5, 1 - 1e-5))
+        for masses in (first, second)
+    )
+    squares = (counts.sum(1) @ x.square()) * (counts.sum(0) @ y.square())
+    rho = (x @ counts @ y / squares.sqrt()).nan_to_num(0).clamp(-0.97, 0.97)
+    exponent = rho * (2 * torch.outer(x, y) - rho * (x[:, None] ** 2 + y**2)) / (2 - 2 * rho**2)
+    shape: Tensor = torch.outer(first, second) * exponent.exp()
+    return (shape * (counts.sum() / shape.sum())).nan_to_num(0)
 
 
 def _prepare(rows: Sequence[Tensor]) -> tuple[Smoother, Tensor, list[list[float]]]:
@@ -160,12 +189,17 @@ def spread(size: int, count: int, device: torch.device) -> Tensor:
     return ((order + (order * 0.6180339887).frac()) * (size / len(order))).long()
 
 
-def _extent(residuals: Tensor) -> tuple[float, float]:
+def _about_ridge(residuals: Tensor, centres: Tensor) -> tuple[float, float, Tensor]:
+    """A range for the distances from a ridge, and a normal guess at their density in its bins."""
     few = max(1, len(residuals) // 200)
     low, high = (float(residuals.topk(few, largest=top).values[-1]) for top in (False, True))
     # An exact relation, as between two charges, becomes a thin line.
     margin = max(0.3 * (high - low), 0.01)
-    return low - margin, high + margin
+    bulk = residuals.clamp(low, high)
+    low, high = low - margin, high + margin
+    spread = bulk.std(correction=0).clamp(min=(high - low) / BINS)
+    scores = (low + (high - low) * centres - bulk.mean()) / spread
+    return low, high, (-0.5 * scores.square()).exp()
 
 
 def _bin(row: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """What a run's walkers did over time, and how their ranks are spread, in few enough numbers."""
 
+import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
@@ -8,6 +10,9 @@ from .ranks import Ranked
 from .workers import in_parallel, on_one_thread, spans
 
 RANK_BINS = 40
+CONFIDENCE = 0.95
+# A walker's curve makes about as many independent attempts to leave its band.
+ATTEMPTS = 16
 
 
 def envelope(part: Tensor, stride: int) -> Tensor:
@@ -43,3 +48,20 @@ def rank_distributions(parts: Parts) -> Tensor:
         return counts.cumsum(2).flatten(1).double() / steps
 
     return map_columns(below, parts).view(-1, walkers, RANK_BINS + 1)
+
+
+def chance_band(pooled: np.ndarray, time: np.ndarray, steps: int, walkers: int) -> np.ndarray:
+    """``(columns, 2, points)``: binomial limits on a walker's distribution less the ``pooled``."""
+    tail = (1 - CONFIDENCE) / (2 * walkers * ATTEMPTS)
+    time = np.fmax(time, 1)
+    # A short walker shows only part of its autocorrelation time.
+    effective = (steps / (time * (1 + 6 * time / steps))).clip(min=1)
+    # The pooled distribution holds the walker itself, which brings the two closer.
+    size = effective[:, None] / (1 - 1 / walkers)
+    inside = pooled.clip(1e-9, 1 - 1e-9)
+    lower, upper = (
+        np.where((1 - share) ** size < tail, scipy.special.bdtrik(tail, size, share), 0)
+        for share in (inside, 1 - inside)
+    )
+    band = np.stack([lower / size, 1 - upper / size], axis=1) - pooled[:, None]
+    return np.where((pooled % 1 > 0)[:, None], band, 0)

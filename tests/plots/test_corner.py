@@ -164,3 +164,22 @@ def test_runs_overlay_by_name(rng):
 def test_bad_options(example, options, message):
     with pytest.raises(ValueError, match=message):
         example.plot_corner(**options)
+
+
+def test_a_sharp_marginal_does_not_fray_the_contours(rng):
+    x = np.cos(rng.uniform(0, 2 * np.pi, 8000)) + rng.normal(0, 0.02, 8000)
+    for path in contours(pair(x, rng.standard_normal(8000)).plot_corner()):
+        assert (path.codes == mpl.path.Path.MOVETO).sum() == 1
+
+
+def test_a_truth_in_another_unit_is_reported(example):
+    with pytest.warns(bff.BffResultsWarning, match="'sigma O', 2.96, is not drawn"):
+        figure = example.plot_corner(["sigma O", "charge C2"], truths=[2.96, 0.66])
+    assert figure.axes[0].get_xlim()[1] < 0.3
+    assert "(implicit)" in figure.axes[3].get_title()
+
+
+def test_the_truth_stands_out_from_a_colour_map(example):
+    figure = example.plot_corner(example.names[:2], truths=[-0.35, 0.66], cmap="Reds")
+    red, _, blue = mpl.colors.to_rgb(artist(figure.axes[2], "truth").get_color())
+    assert blue > red

@@ -12,6 +12,7 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 
 import bffresults as bff
@@ -97,12 +98,19 @@ def test_names_are_literal_under_usetex():
 
 
 @pytest.mark.parametrize("kind", FIGURES)
-def test_names_are_literal(kind):
+def test_names_are_literal(kind, monkeypatch):
     figure = getattr(case("odd_names"), f"plot_{kind}")()
-    lines = {line for text in words(figure) for line in text.split("\n")}
-    assert lines >= set(ODD_NAMES)
-    texts = figure.findobj(lambda item: isinstance(item, mpl.text.Text) and "$" in item.get_text())
-    assert not any(text.get_parse_math() for text in texts)
+    rendered, draw_text = [], RendererAgg.draw_text
+
+    def record(renderer, gc, x, y, text, prop, angle, ismath=False, mtext=None):
+        rendered.append((text, bool(ismath)))
+        draw_text(renderer, gc, x, y, text, prop, angle, ismath, mtext)
+
+    monkeypatch.setattr(RendererAgg, "draw_text", record)
+    figure.canvas.draw()
+    assert set(rendered) >= {(name, False) for name in ODD_NAMES}
+    assert all("mathdefault" in text for text, is_math in rendered if is_math)
+    assert not any(r"\$" in text for text, _ in rendered)
 
 
 @pytest.mark.parametrize("kind", FIGURES)
@@ -141,6 +149,19 @@ def test_lean_axes_draw_what_matplotlibs_own_do(style, monkeypatch):
     for module in (canvas, corner_layout):
         monkeypatch.setattr(module, "Panel", plt.Axes)
     assert [a == b for a, b in zip(lean, pixels(), strict=True)] == [True] * 4
+
+
+@pytest.mark.parametrize("kind", FIGURES)
+def test_own_labels_and_a_suptitle_find_room(example, kind):
+    metadata = {"charge C1": {"xlabel": r"$q_1^\mathrm{methyl}$"}}
+    figure = getattr(example, f"plot_{kind}")(names=example.names[:3], plot_metadata=metadata)
+    size = figure.axes[0].bbox.size
+    figure.suptitle("A rather long heading for this figure,\non two lines")
+    figure.tight_layout()
+    assert any(text.startswith(metadata["charge C1"]["xlabel"]) for text in words(figure))
+    assert not any("charge C1" in text for text in words(figure))
+    assert figure.axes[0].bbox.size == pytest.approx(size)
+    assert not faults(figure)
 
 
 def test_pdfs_stay_small_and_vector_at_a_million_steps():

@@ -165,3 +165,39 @@ def test_every_one_of_many_qois_looks_different():
     results, _ = gaussian_run(random_hessians(2, 20), size=2000)
     patches = results.plot_qoi_marginals().legends[0].get_patches()
     assert len({(patch.get_facecolor(), patch.get_hatch()) for patch in patches}) == 21
+
+
+@pytest.mark.parametrize("width", [3.3, 5, 10])
+def test_the_figure_takes_the_width_given(example, width):
+    for plot in (example.plot_marginals, example.plot_qoi_marginals):
+        figure = plot(width=width)
+        assert figure.get_figwidth() == pytest.approx(width)
+        assert not faults(figure)
+
+
+def test_wider_limits_get_ticks_and_the_rest_of_the_prior(example):
+    axes = example.plot_marginals(names=["sigma O"]).axes[0]
+    axes.set_ylim(0.26, 0.34)
+    assert np.ptp(axes.get_yticks()) > 0.05
+    values, density = drawn(axes, "prior")
+    assert np.sum(np.diff(values) * (density[1:] + density[:-1]) / 2) == pytest.approx(1, abs=0.01)
+
+
+def test_a_little_burn_in_does_not_flatten_the_close_up(rng):
+    values = np.append(np.geomspace(5, 0.05, 300), rng.normal(0, 0.01, 9700))
+    assert np.ptp(column_run(values).plot_marginals().axes[0].get_ylim()) < 0.3
+
+
+def test_titles_share_an_exponent_and_tell_of_several_modes(rng):
+    normal = rng.permutation(stats.norm.ppf(np.linspace(0, 1, 4002)[1:-1]))
+    two = normal + np.resize([-4, 4], 4000)
+    first, second = named({"x": 3e-9 + 2e-10 * normal, "y": two}).plot_marginals().axes
+    assert first.get_title() == "(3.00 ± 0.20)e−9"
+    assert second.get_title() == "several modes\n0.0 ± 4.1"
+
+
+def test_usual_mistakes(example):
+    with pytest.raises(ValueError, match="names="):
+        example.plot_marginals(["charge C1"])
+    with pytest.raises(TypeError, match="plot_corner"):
+        bff.plot_marginals([example, example])
