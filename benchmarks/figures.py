@@ -1,6 +1,6 @@
 """Time a figure from a fresh run to a saved PNG, taking turns with its peer within one run.
 
-python -m benchmarks.figures [--device cuda] [--other-shapes]
+python -m benchmarks.figures [--device cuda] [--other-shapes] [--calls]
 """
 
 import io
@@ -13,6 +13,7 @@ import numpy as np
 from bff.bayes.results import Results as BffResults
 
 import bffresults as bff
+from bffresults.plots.options import FIGURES
 
 from .speed import command_line, print_table, race
 from .workloads import autoregressive, metropolis
@@ -85,9 +86,36 @@ OTHER_SHAPES = {
 }
 
 
+CALL_SHAPES = {
+    "18,000 × 6": samples(18_000, 6),
+    "1,000,000 × 10": samples(1_000_000),
+    "1,000,000 steps × 4 × 5": lambda: autoregressive(1_000_000, 4, 5, np.float32),
+    "4,000 × 40": lambda: correlated(1000, 4, 40),
+}
+
+
+def own_calls(chain, log_prob, device):
+    """Every figure and the report, on a run with one QoI."""
+    arguments, folder = force_field(chain, log_prob), tempfile.TemporaryDirectory()
+    index = np.linspace(0, log_prob.size - 1, min(log_prob.size, 10_000)).astype(int)
+    stored = {"qoi_index": index, "qoi_log_likelihood": {"all": log_prob.ravel()[index]}}
+
+    def fresh():
+        return bff.Results(*arguments, **stored, device=device)
+
+    tasks = {kind: saved(lambda kind=kind: getattr(fresh(), f"plot_{kind}")()) for kind in FIGURES}
+    return tasks | {"report": lambda: fresh().write_report(Path(folder.name, "report.html"))}
+
+
 def main():
     options = command_line(__doc__).parse_args()
     plt.switch_backend("agg")
+    if options.calls:
+        rows = {
+            name: race(own_calls(*make(), options.device)) for name, make in CALL_SHAPES.items()
+        }
+        print_table(rows, ("torch", "matplotlib"), options.device)
+        return
     rows = {}
     for name, (contest, make) in (OTHER_SHAPES if options.other_shapes else REFERENCE).items():
         row = race(contest(*make(), options.device))

@@ -95,6 +95,9 @@ def command_line(description):
     parser.add_argument(
         "--other-shapes", action="store_true", help="instead of the reference workloads"
     )
+    parser.add_argument(
+        "--calls", action="store_true", help="time our other calls instead of the peers"
+    )
     return parser
 
 
@@ -107,11 +110,7 @@ def print_table(rows, packages, device):
 
 
 def main():
-    parser = command_line(__doc__)
-    parser.add_argument(
-        "--calls", action="store_true", help="time our other calls instead of the peers"
-    )
-    options = parser.parse_args()
+    options = command_line(__doc__).parse_args()
 
     rows = {}
     for name, make in (OTHER_SHAPES if options.other_shapes else REFERENCE).items():

@@ -6,7 +6,6 @@ corner plot, nearly all of those are never shown.
 
 from typing import Any
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis, YAxis
 from matplotlib.ticker import NullLocator
@@ -25,7 +24,6 @@ class _LazyTicks(Axis):
 
     def set_clip_path(self, path: Any, transform: Any = None) -> None:
         """In rectangular axes, a tick has nothing to clip."""
-        Artist.set_clip_path(self, path, transform)
 
 
 class _XAxis(_LazyTicks, XAxis):

@@ -12,7 +12,6 @@ from matplotlib.patches import Patch
 
 from ..display.numbers import fixed
 from ..stats.convergence import MIN_STEPS
-from ..stats.mixing import mixing
 from ..stats.traces import CONFIDENCE, RANK_BINS, chance_band, rank_distributions
 from . import style
 from .canvas import add_line, balanced_columns, finished, line, write_centred
@@ -53,7 +52,7 @@ def plot_rank(
         plot_metadata: labels, as for ``plot_marginals``.
     """
     chosen, naming = sampler_names(results, names), Naming(results._space, plot_metadata)
-    spreads, roles, fonts = _spreads(results, chosen), cast(results), style.Fonts()
+    spreads, roles, fonts = _spreads(results, chosen), cast(results, results.check()), style.Fonts()
     across = balanced_columns(len(chosen), 4 if len(chosen) <= 24 else 6)
     width = max(
         fonts.em * (10.5 if across > 2 else 16),
@@ -83,16 +82,21 @@ def _spreads(results: "Results", names: list[str]) -> list[Spread]:
     steps, walkers, _ = results.chain.shape
     if steps < MIN_STEPS:
         raise ValueError(f"A rank plot needs at least {MIN_STEPS} steps, but the run has {steps}.")
-    columns = results._columns(names, sampler_rows=True)
-    parts, found = columns.parts, mixing(columns.parts)
+    # A noise has the ranks of its logarithm, which the verdict has diagnosed already.
+    names = [f"log {name}" if name in results.nuisance_names else name for name in names]
+    columns, evidence = results._columns(names, sampler_rows=True), results._evidence
+    assert evidence.mixing is not None
+    judged = {name: row for row, name in enumerate(evidence.names)}
+    rows, parts = [judged[name] for name in columns.names], columns.parts
+    diagnostics, time = evidence.mixing.diagnostics[rows], evidence.mixing.time.max(0)[rows]
     if walkers == 1:
         steps, walkers = steps // 2, 2
         parts = [part[: 2 * steps, 0].unflatten(0, (2, steps)).transpose(0, 1) for part in parts]
     below = rank_distributions(parts).cpu().numpy()
     pooled = below.mean(1)
-    bands = chance_band(pooled, found.time.max(0), steps, walkers)
+    bands = chance_band(pooled, time, steps, walkers)
     return [
-        Spread(below[place] - pooled[place], bands[place], _measures(*found.diagnostics[place]))
+        Spread(below[place] - pooled[place], bands[place], _measures(*diagnostics[place]))
         for place in columns.places(names)
     ]
 

@@ -115,13 +115,15 @@ class Sheet:
         """The number of columns, and the inches of a close-up."""
         em, count = self.fonts.em, len(self.cells)
         most = 4 if count <= 20 else 5 if count <= 30 else 6
+        # For a narrow page, slim close-ups are better than a tower of them.
+        narrowest = NARROWEST * em * (0.55 if self._width else 1)
         for limit in range(min(count, 20), 0, -1) if self._width else [most]:
             columns = balanced_columns(count, limit)
-            left, right, _, _ = self._margins(columns, NARROWEST * em)
+            left, right, _, _ = self._margins(columns, narrowest)
             spare = ((self._width or PAGE * em) - (left + right).sum()) / columns - GAP * em
-            if spare >= NARROWEST * em:
+            if spare >= narrowest:
                 break
-        return columns, float(np.clip(spare, NARROWEST * em, WIDEST * em))
+        return columns, float(np.clip(spare, narrowest, WIDEST * em))
 
     def _labelled(self, columns: int) -> list[bool]:
         """The first of a group in each row names the quantity."""

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from ..checks.verdict import Verdict
 from ..parameters.space import LOG_PROB
 from ..stats.traces import envelope
 from . import style
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 # More lines than this are one blur. The band behind them covers every walker and every step.
 LINES, MOST_PICKED = 8, 12
 PERIODS = 250
+# A longer run's walkers are judged on this many values, evenly thinned.
+JUDGED_VALUES = 3_000_000
 # The points of all lines together, which keeps a PDF small.
 POINT_BUDGET = 40_000
 
@@ -51,7 +54,8 @@ class Course:
         # A walker that keeps far from the rest is what the figure is for.
         ends = [low, high, *filter(np.isfinite, map(np.median, self.walkers.values()))]
         low, high = min(ends), max(ends)
-        near = values[(values >= low - 2 * (high - low)) & (values <= high + 2 * (high - low))]
+        outside = np.maximum(low - values, values - high)
+        near = values if outside.max() <= 6 * (high - low) else values[outside <= 2 * (high - low)]
         low, high = (near.min(), near.max()) if low < high else (values.min(), values.max())
         margin = 0.06 * (high - low) or abs(low) / 10 or 1
         return float(low - margin), float(high + margin)
@@ -74,7 +78,7 @@ def plot_trace(
     """
     chosen = [*(name for name in sampler_names(results, names) if name != LOG_PROB), LOG_PROB]
     steps, walkers, _ = results.chain.shape
-    roles = cast(results)
+    roles = cast(results, _quick_verdict(results))
     others = [walker for walker in range(walkers) if walker not in roles.picked]
     count = min(len(others), LINES)
     shown = [others[k * len(others) // count] for k in range(count)] + [*roles.picked][:MOST_PICKED]
@@ -109,6 +113,14 @@ def plot_trace(
             _draw_band(axes, course, course.window, roles, with_mean)
             _draw_walkers(axes, course, roles)
     return finished(page)
+
+
+def _quick_verdict(results: "Results") -> Verdict:
+    stride = min(-(-results.chain.numel() // JUDGED_VALUES), len(results.chain) // 5000)
+    if stride > 1:
+        chain, log_prob = results.chain[::stride], results.log_prob[::stride]
+        results = type(results)(chain, log_prob, device=results._device or "auto")
+    return results.check()
 
 
 def _courses(

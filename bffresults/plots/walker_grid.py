@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from ..checks.verdict import Verdict
 from ..errors import listing
 from ..parameters.space import LOG_PROB
 from . import style
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from ..results import Results
 
 MOST_PARAMETERS = 400
-# A longer run's walkers are judged on this many values, evenly thinned.
-JUDGED_VALUES = 10_000_000
 # Up to this many walkers get a colour each.
 COLOURED = 4
 Entry = tuple[Artist, str]
@@ -46,9 +45,13 @@ def sampler_names(results: "Results", names: Iterable[str] | None) -> list[str]:
     return chosen_names(results, names, MOST_PARAMETERS, [LOG_PROB])
 
 
-def cast(results: "Results") -> Cast:
+def cast(results: "Results", verdict: Verdict) -> Cast:
     """Walkers that the verdict names get the colours. If it names none and they are few, all do."""
-    walkers, trouble = results.chain.shape[1], _troubled(results)
+    walkers = results.chain.shape[1]
+    trouble: dict[str, list[int]] = {}
+    for problem in verdict.problems:
+        if problem.walkers:
+            trouble.setdefault(problem.kind, []).extend(problem.walkers)
     picked: dict[int, style.Look] = {}
     entries: list[Entry] = []
     if not trouble and walkers <= COLOURED:
@@ -66,19 +69,6 @@ def cast(results: "Results") -> Cast:
         )
     colour = style.tint(style.ink(), 0.5) if trouble else style.tint(style.palette()[0], 0.7)
     return Cast(picked, {"color": colour, "linewidth": style.line_width(0.3)}, entries)
-
-
-def _troubled(results: "Results") -> dict[str, list[int]]:
-    steps = len(results.chain)
-    stride = min(-(-results.chain.numel() // JUDGED_VALUES), max(1, steps // 5000))
-    if stride > 1:
-        chain, log_prob = results.chain[::stride], results.log_prob[::stride]
-        results = type(results)(chain, log_prob, device=results._device or "auto")
-    found: dict[str, list[int]] = {}
-    for problem in results.check().problems:
-        if problem.walkers:
-            found.setdefault(problem.kind, []).extend(problem.walkers)
-    return found
 
 
 def draw_grid(

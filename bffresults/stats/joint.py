@@ -23,6 +23,8 @@ Result = TypeVar("Result")
 BINS = 100
 # Of the kernels, in bins.
 WIDTHS = (16, 11, 8, 8, 5.6, 5.6, 4, 2.8, 2, 1.4, 1, 0.7)
+# A finer feature that leaves no trace at this width holds too little mass to matter.
+FINE = 4
 # A correction starts where the squared misfit is this many times its variance.
 EVIDENCE = 2.5
 # The misfit is averaged over this many kernel widths, so that no lone clump passes for a feature.
@@ -145,10 +147,12 @@ class Smoother:
         counts = halves.sum(0)
         fit = _normal_copula(counts, *marginals).clamp(min=1e-9)
         inflation = self._inflation(counts, halves[0] - halves[1])
-        for kernel, variance, around in self._scales:
+        for width, (kernel, variance, around) in zip(WIDTHS, self._scales, strict=True):
             seen, expected = (kernel @ part @ kernel.T + 1e-9 for part in (counts, fit))
             misfit = (seen - expected).square() / ((seen + expected) * variance * (inflation / 2))
             weight = (1 - EVIDENCE / (around @ misfit @ around.T)).clamp(min=0)
+            if width <= FINE and not weight.any():
+                break
             fit = (fit * (1 + weight * (seen / expected - 1))).clamp(min=1e-9)
         return fit
 

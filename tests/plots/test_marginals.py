@@ -172,6 +172,7 @@ def test_the_figure_takes_the_width_given(example, width):
     for plot in (example.plot_marginals, example.plot_qoi_marginals):
         figure = plot(width=width)
         assert figure.get_figwidth() == pytest.approx(width)
+        assert figure.get_figheight() < 9
         assert not faults(figure)
 
 

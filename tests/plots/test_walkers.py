@@ -6,7 +6,7 @@ from scipy import stats
 
 import bffresults as bff
 from benchmarks.workloads import metropolis
-from bffresults.plots import walker_grid
+from bffresults.plots import trace
 from tests.helpers import ar1, run_of
 from tests.plots.cases import CASES
 from tests.plots.reading import artist, words
@@ -43,7 +43,7 @@ def test_a_stuck_walker_is_picked_out(thinned, monkeypatch):
     chain = ar1(20_000, 40, 1, 0.5)
     chain[:, 37] = 1.5
     if thinned:
-        monkeypatch.setattr(walker_grid, "JUDGED_VALUES", 1000)
+        monkeypatch.setattr(trace, "JUDGED_VALUES", 1000)
     figure = run_of(chain).plot_trace()
     assert "walker 37: stuck" in words(figure)
     stuck, other = (artist(figure.axes[0], f"walker {walker}") for walker in (37, 0))
