@@ -79,11 +79,12 @@ class PriorInForce:
 def _cut(prior: Prior, lower: float, upper: float) -> MarginalPrior | None:
     if not lower < upper:
         return None
-    if prior.kind == "uniform":
-        return _tabulated(np.linspace(lower, upper, POINTS), np.full(POINTS, 1 / (upper - lower)))
     # Mirrored into the lower tail, the normal distribution function keeps its digits.
-    ends = (np.array([lower, upper]) - prior.a) / prior.b * (-1 if lower > prior.a else 1)
+    ends = (np.array([lower, upper]) - prior.mean) / prior.scale * (-1 if lower > prior.mean else 1)
     least, most = np.sort(scipy.special.log_ndtr(ends))
+    # Across bounds so close that their mass has no digits, a normal is flat too.
+    if prior.kind == "uniform" or most - least < 1e-7:
+        return _tabulated(np.linspace(lower, upper, POINTS), np.full(POINTS, 1 / (upper - lower)))
     log_mass = most + math.log(-math.expm1(least - most))
 
     def density(points: np.ndarray) -> np.ndarray:

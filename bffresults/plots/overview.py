@@ -53,7 +53,10 @@ class Overview:
         reach = [*bulk, *(prior_shape[0][[0, -1]] if prior_shape else ())]
         reach += [bound for bound in bounds if math.isfinite(bound)]
         unit = 1 if logarithmic else 10 ** math.floor(math.log10(np.ptp(reach) / 2))
-        low, high = math.floor(min(reach) / unit) * unit, math.ceil(max(reach) / unit) * unit
+        low, high = (
+            (math.ceil(min(reach) / unit) - 1) * unit,
+            (math.floor(max(reach) / unit) + 1) * unit,
+        )
         # Samples out of bounds stay in the close-up: here the bounds are what matters.
         ends = (
             bounds[0] if math.isfinite(bounds[0]) else low,

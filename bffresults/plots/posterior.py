@@ -73,7 +73,9 @@ class Marginal:
         low, high = min(low, max(far_low, seen[0])), max(high, min(far_high, seen[-1]))
         # An end that is nearly reached is an edge, and should be seen as one.
         (first, last), near = self.limits, 0.05 * (high - low)
-        return first if low - first < near else low, last if last - high < near else high
+        return resolvable(
+            first if low - first < near else low, last if last - high < near else high
+        )
 
     def window(self, margin: float, mass: float) -> Interval:
         """The bulk and a margin, with the MAP if that is near. A bound that is near ends it."""
@@ -86,6 +88,12 @@ class Marginal:
             min(low, lower) if low - lower < 2 * margin * width else low - margin * width,
             max(high, upper) if upper - high < 2 * margin * width else high + margin * width,
         )
+
+
+def resolvable(low: float, high: float) -> Interval:
+    """Widened until floats can tell its ticks apart."""
+    missing = max(0, 1e-12 * max(abs(low), abs(high)) - (high - low))
+    return float(low - missing / 2), float(high + missing / 2)
 
 
 def chosen_names(results: "Results", names: Any, most: int, extra: Sequence[str] = ()) -> list[str]:

@@ -17,7 +17,7 @@ from ..stats.traces import envelope
 from . import style
 from .canvas import add_line, finished, line, write_centred
 from .naming import Metadata, Naming
-from .posterior import Interval
+from .posterior import Interval, resolvable
 from .walker_grid import Cast, Entry, cast, draw_grid, heading, sampler_names
 
 if TYPE_CHECKING:
@@ -52,13 +52,14 @@ class Course:
             return None
         low, high = np.quantile(values, [0.06, 0.94])
         # A walker that keeps far from the rest is what the figure is for.
-        ends = [low, high, *filter(np.isfinite, map(np.median, self.walkers.values()))]
+        finite = (walker[np.isfinite(walker)] for walker in self.walkers.values())
+        ends = [low, high, *(np.median(walker) for walker in finite if len(walker))]
         low, high = min(ends), max(ends)
         outside = np.maximum(low - values, values - high)
         near = values if outside.max() <= 6 * (high - low) else values[outside <= 2 * (high - low)]
         low, high = (near.min(), near.max()) if low < high else (values.min(), values.max())
         margin = 0.06 * (high - low) or abs(low) / 10 or 1
-        return float(low - margin), float(high + margin)
+        return resolvable(low - margin, high + margin)
 
     @property
     def beyond(self) -> np.ndarray:

@@ -94,7 +94,7 @@ def draw_grid(
         for window in y_windows
     ]
     lefts = np.array([max(t.width for t in y_ticks[column::columns]) for column in range(columns)])
-    lefts += tick_room("y") + em
+    lefts = lefts + tick_room("y") + em
     beside = lefts[0] - em + pad
     lefts[0] += y_name.height
     tops = (
@@ -132,4 +132,4 @@ def draw_grid(
 
 
 def heading(name: str, width: float, fonts: style.Fonts, *more: str) -> Label:
-    return label([*wrapped(name, fonts.title, width), *more], fonts.title)
+    return label([*wrapped(name, fonts.title, width), *filter(None, more)], fonts.title)

@@ -26,6 +26,11 @@ def test_bounds_cut_a_normal(ends):
     np.testing.assert_allclose(found, stats.truncnorm(*ends).pdf(grid), rtol=1e-9, atol=1e-300)
 
 
+def test_a_normal_far_wider_than_the_bounds_is_flat():
+    results = with_prior({"x": (0, 1e-12)}, prior=[bff.Prior("normal", 0, 1e5)])
+    assert results.prior_density("x", 5e-13, in_force=True) == pytest.approx(1e12)
+
+
 def test_a_uniform_a_noise_and_no_prior():
     prior = [bff.Prior("uniform", -5, 0.5), bff.Prior("normal", -2, 2)]
     results = with_prior({"x": (0, 1)}, prior=prior, nuisances=["q"])

@@ -83,6 +83,13 @@ def long_names():
     return gaussian_run({f"quantity number {k}": h for k, h in hessians.items()}, names=names)[0]
 
 
+def lost():
+    """Out of bounds, equal but for the last digit, and with nothing to rank."""
+    last_digit = 1e4 + 2e-12 * np.resize([0, 1, 1], 16)
+    chain = np.column_stack([np.full(16, 7.0), last_digit]).reshape(4, 4, 2)
+    return bff.Results(chain, np.zeros((4, 4)), bounds={"theta_0": (8, None)})
+
+
 def stuck():
     chain = ar1(1000, 12, 2, 0.8)
     chain[:, 5] = 1.5
@@ -98,6 +105,8 @@ CASES = {
     "degenerate": degenerate,
     "odd_names": odd_names,
     "long_names": long_names,
+    "lost": lost,
+    "nothing_finite": lambda: bff.Results(np.full((9, 2, 2), np.nan), np.full((9, 2), np.nan)),
     "stuck": stuck,
     "one_walker": lambda: run_of(ar1(501, 1, 2, 0.5)),
     "many_walkers": lambda: run_of(ar1(21, 2000, 2, 0.1)),
