@@ -44,7 +44,7 @@ def measure(results: "Results") -> dict[str, tuple[np.ndarray, Influence]]:
     order = order[:: -(-len(order) // MAX_SAMPLES) or 1]
     chosen = torch.from_numpy(index[order])
     # A noise is judged as it was sampled, by its logarithm.
-    sampled = [f"log {name}" if name in space.nuisance_names else name for name in names]
+    sampled = space.as_sampled(names)
     columns = results._columns(sampled, sampler_rows=True)
     places = columns.places(sampled)
     found = densities(columns.parts, space.support(columns.names))

@@ -9,7 +9,7 @@ def rounded(value: float, uncertainty: float) -> str:
     if not (math.isfinite(value) and math.isfinite(uncertainty) and uncertainty > 0):
         return significant(value, 7)
     # Digits beyond a float's own are noise.
-    place = max(_exponent(uncertainty, 2) - 1, _exponent(value, 16) - 15 if value else -400)
+    place = max(exponent(uncertainty, 2) - 1, exponent(value, 16) - 15 if value else -400)
     digits = round(Decimal(value).scaleb(-place))
     size = place + max(len(str(abs(digits))) - 1, 1)
     # Plain decimals, unless they would be mostly zeros.
@@ -28,6 +28,6 @@ def fixed(value: float, decimals: int) -> str:
     return f"{round(value, decimals) + 0.0:.{decimals}f}"
 
 
-def _exponent(value: float, digits: int) -> int:
+def exponent(value: float, digits: int) -> int:
     """The power of ten of a value once it is rounded to so many digits."""
     return int(f"{value:.{digits - 1}e}".partition("e")[2])

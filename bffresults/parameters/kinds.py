@@ -45,13 +45,6 @@ def kinds(space: ParameterSpace, names: Sequence[str]) -> list[Kind]:
     return [kind(name) for name in names]
 
 
-def with_units(space: ParameterSpace, names: Sequence[str]) -> list[str]:
-    return [
-        f"{name} [{kind.unit}]" if kind.unit and not OWN_UNIT.search(name) else name
-        for name, kind in zip(names, kinds(space, names), strict=True)
-    ]
-
-
 def _assumed(name: str) -> Kind:
     """A force field's names are a kind, then atoms or a unit."""
     matches = (kind for word, kind in FORCE_FIELD.items() if re.match(rf"{word}\s+\S", name))

@@ -41,7 +41,7 @@ class PriorInForce:
         if name in self._tied:
             return self._sampled.get(name)
         if name in self._space.nuisance_names:
-            logarithm = self.of(f"log {name}")
+            logarithm = self.of(*self._space.as_sampled([name]))
             return logarithm and _exponentiated(logarithm)
         return _cut(self._priors[name], *self._limits(name))
 

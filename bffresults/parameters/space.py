@@ -114,6 +114,11 @@ class ParameterSpace:
                     f"priors in the order of the chain's columns: {quoted(self.column_names)}."
                 )
 
+    def as_sampled(self, names: Iterable[str]) -> list[str]:
+        """The names, with each noise replaced by its logarithm."""
+        logs = dict(zip(self.nuisance_names, self.log_noise_names, strict=True))
+        return [logs.get(name, name) for name in names]
+
     def limits(self, names: Iterable[str]) -> Tensor:
         """``(len(names), 2)``: the bounds, infinite where there are none."""
         bounds = [self.bounds.get(name, UNBOUNDED) for name in names]

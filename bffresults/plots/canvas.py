@@ -13,7 +13,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from matplotlib.text import Text
@@ -23,6 +22,8 @@ from .panel import Panel
 from .style import Fonts
 from .text import Label, label, tallest, widest, wrapped
 
+Entry = tuple[Artist, str]
+"""A legend's handle and its text."""
 _offscreen = contextvars.ContextVar("offscreen", default=False)
 
 
@@ -122,7 +123,7 @@ class Key:
     def height(self) -> float:
         return max(len(s) * (tallest(s) + self.ROW_GAP * self._em) for s in self._stacks)
 
-    def draw(self, page: Page, x: float, top: float, side: str = "center") -> Legend:
+    def draw(self, page: Page, x: float, top: float, side: str = "center") -> None:
         across, down = page.get_size_inches()
         legend = page.legend(
             [handle for handle, _ in self.entries],
@@ -141,10 +142,9 @@ class Key:
         )
         for text, (_, item) in zip(legend.get_texts(), self.entries, strict=True):
             text.set(text=item.text, parse_math=item.is_math)
-        return legend  # type: ignore[no-any-return]
 
 
-def keyed(entries: Iterable[tuple[Artist, str]], fonts: Fonts) -> list[tuple[Artist, Label]]:
+def keyed(entries: Iterable[Entry], fonts: Fonts) -> list[tuple[Artist, Label]]:
     font = fonts.legend
     return [(handle, label(wrapped(text, font, 22 * fonts.em), font)) for handle, text in entries]
 
@@ -178,9 +178,9 @@ def write_centred(axes: Axes, text: str, fonts: Fonts) -> None:
     write(axes, note, 0.5, 0.5, ha="center", va="center")
 
 
-def set_title(axes: Axes, item: Label, side: Any = "center", **style: Any) -> None:
+def set_title(axes: Axes, item: Label) -> None:
     # Given y, matplotlib does not measure every tick to place the title.
-    axes.set_title(item.text, loc=side, y=1, pad=2, va="bottom", **item.options, **style)
+    axes.set_title(item.text, loc="center", y=1, pad=2, va="bottom", **item.options)
 
 
 def balanced_columns(count: int, most: int) -> int:

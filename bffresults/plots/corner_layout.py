@@ -101,7 +101,7 @@ class CornerLayout:
                 if column < row:
                     axes.set_ylim(self._windows[row] or (0, 1))
                 self._y_axis(axes, row, beside if column == 0 < row else None)
-            set_title(axes_row[row], titles[row], "center")
+            set_title(axes_row[row], titles[row])
             if not centred:
                 axes_row[row].title.set(x=0, ha="left")
         return page, panels

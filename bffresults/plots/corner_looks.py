@@ -6,12 +6,11 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.patches import Patch
 
 from ..errors import listing
 from . import style
-from .canvas import line
+from .canvas import Entry, line
 
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (4, 1.5, 1, 1.5)))
 
@@ -49,10 +48,10 @@ class Looks:
     def quantile(self) -> style.Look:
         return self.outlines[0] | {"linestyle": DASHES[1], "linewidth": style.line_width(0.45)}
 
-    def run_entries(self, texts: Sequence[str]) -> list[tuple[Artist, str]]:
+    def run_entries(self, texts: Sequence[str]) -> list[Entry]:
         return [(line(**look), text) for look, text in zip(self.outlines, texts, strict=True)]
 
-    def mass_entries(self, masses: Sequence[float]) -> list[tuple[Artist, str]]:
+    def mass_entries(self, masses: Sequence[float]) -> list[Entry]:
         edge: style.Look = {
             "edgecolor": self.outlines[0]["color"],
             "linewidth": style.line_width(0.5),
@@ -62,6 +61,6 @@ class Looks:
             for mass, fill in zip(masses[::-1], self.fills[::-1], strict=True)
         ]
 
-    def quantile_entry(self, quantiles: Sequence[float]) -> tuple[Artist, str]:
+    def quantile_entry(self, quantiles: Sequence[float]) -> Entry:
         shares = listing([f"{100 * share:.4g}" for share in quantiles], 9)
         return line(**self.quantile), f"{shares} % quantile{'s' * (len(quantiles) > 1)}"

@@ -5,18 +5,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..display.formats import is_skewed
 from . import style
-from .canvas import add_line, add_shapes, curve, finished, line, under
+from .canvas import Entry, add_line, add_shapes, curve, finished, line, under
 from .naming import Metadata
-from .overview import Overview
 from .posterior import chosen_names, marginals, sampled_columns
-from .sheet import MOST_PARAMETERS, Cell, Sheet, shown_interval
+from .sheet import Cell, Sheet, shown_interval
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -42,27 +40,26 @@ def plot_marginals(
         width: the figure's inches, such as a journal's column; the panels are arranged to fit.
         color_prior, color_posterior: matplotlib colours.
     """
-    chosen = chosen_names(results, names, MOST_PARAMETERS)
+    chosen = chosen_names(results, names)
     colour = style.palette()[0] if color_posterior is None else color_posterior
     style.checked(color_prior, "color_prior"), style.checked(colour, "color_posterior")
     found = marginals(results, sampled_columns(results, chosen, max_samples), chosen)
     sheet = Sheet(results, found, plot_metadata, width)
 
-    entries: dict[str, Artist] = {}
+    entries: list[Entry] = []
     if any(cell.prior for cell in sheet.cells):
-        entries["prior"] = Patch(facecolor=style.tint(color_prior, 0.45), edgecolor=color_prior)
-    entries["posterior"] = Patch(facecolor=style.tint(colour, 0.25), edgecolor=colour)
+        fill = style.tint(color_prior, 0.45)
+        entries.append((Patch(facecolor=fill, edgecolor=color_prior), "prior"))
     skewed = any(is_skewed(marginal.summary) for marginal in found)
-    entries["mean ± std" + " (median: 16–84 %)" * skewed] = Patch(
-        facecolor=style.tint(colour, 0.55), linewidth=0
-    )
-    entries["mode"] = line(**_mode_style())
+    interval = "mean ± std" + " (median: 16–84 %)" * skewed
+    entries += [
+        (Patch(facecolor=style.tint(colour, 0.25), edgecolor=colour), "posterior"),
+        (Patch(facecolor=style.tint(colour, 0.55), linewidth=0), interval),
+        (line(**_mode_style()), "mode"),
+    ]
     if results._best is not None:
-        entries["MAP"] = line(**style.map_marker())
-    if any(cell.overview and cell.overview.bounds for cell in sheet.cells):
-        entries["bounds"] = line(**Overview.bound_style())
-    key = [(handle, text) for text, handle in entries.items()]
-    page, close_ups = sheet.draw(key, color_prior, colour)
+        entries.append((line(**style.map_marker()), "MAP"))
+    page, close_ups = sheet.draw(entries, color_prior, colour)
     for axes, cell in zip(close_ups, sheet.cells, strict=True):
         if cell.marginal.finite:
             _draw_prior(axes, cell, color_prior)

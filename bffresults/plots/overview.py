@@ -51,7 +51,8 @@ class Overview:
         prior_shape = shape(prior.grid, prior.density(prior.grid)) if prior else None
         bulk = shape(np.array(marginal.bulk(0.9)), np.ones(2))[0]
         reach = [*bulk, *(prior_shape[0][[0, -1]] if prior_shape else ())]
-        reach += [bound for bound in bounds if math.isfinite(bound)]
+        finite = [bound for bound in bounds if math.isfinite(bound)]
+        reach += finite
         unit = 1 if logarithmic else 10 ** math.floor(math.log10(np.ptp(reach) / 2))
         low, high = (
             (math.ceil(min(reach) / unit) - 1) * unit,
@@ -68,7 +69,6 @@ class Overview:
             for end in ends
         )
         note = label("log scale", fonts.y_tick) if logarithmic else None
-        finite = [bound for bound in bounds if math.isfinite(bound)]
         return cls(ends, finite, (first, last), note, prior_shape, posterior, fonts.em)
 
     @staticmethod

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import unknown_name
-from ..parameters.space import UNBOUNDED, Columns
+from ..parameters.space import LOG_PROB, UNBOUNDED, Columns
 from ..stats.blocks import Block
 from ..stats.density import Densities, map_densities, unpacked
 from ..stats.ranks import Ranked
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..results import Results
 
 Interval = tuple[float, float]
+MOST_PARAMETERS = 400
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,13 @@ def resolvable(low: float, high: float) -> Interval:
     return float(low - missing / 2), float(high + missing / 2)
 
 
-def chosen_names(results: "Results", names: Any, most: int, extra: Sequence[str] = ()) -> list[str]:
-    """The names asked for, by default all. The sampler's own rows may be among them."""
+def chosen_names(
+    results: "Results", names: Any, most: int = MOST_PARAMETERS, *, sampler_rows: bool = False
+) -> list[str]:
+    """The names asked for, by default all. Log noises may be among them.
+
+    With ``sampler_rows`` so may the log probability, and both are in the default.
+    """
     if isinstance(results, list | tuple | dict):
         raise TypeError("This figure takes one run. To overlay several, use plot_corner.")
     if not hasattr(results, "_space"):
@@ -105,8 +111,11 @@ def chosen_names(results: "Results", names: Any, most: int, extra: Sequence[str]
             f"Expected a bffresults.Results, got {type(results).__module__}."
             f"{type(results).__name__}. Open the run with bffresults.Results.load(path)."
         )
-    if names is None:
-        names = (*results.names, *extra)
+    extra = [LOG_PROB] if sampler_rows else []
+    if names is None and sampler_rows:
+        names = [*results._space.as_sampled(results.names), LOG_PROB]
+    elif names is None:
+        names = results.names
     chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names))
     known = {*results.names, *results._space.log_noise_names, *extra}
     for name in chosen:
@@ -162,13 +171,13 @@ def marginals(
         everything = results._columns(names, sampler_rows=True)
     exact = rows(everything)
     curves = exact if everything is columns else rows(columns)
-    count, best = len(SUMMARY) + len(quantiles), results._best
+    count, best, walkers = len(SUMMARY) + len(quantiles), results._best, results.chain.shape[1]
 
     def marginal(name: str, numbers: Tensor, curve: Tensor) -> Marginal:
         values = numbers[:count].tolist()
         summary = dict(zip(SUMMARY, values, strict=False))
         summary["map"] = (
-            math.nan if best is None else float(everything.column(name).flatten()[best])
+            math.nan if best is None else float(everything.column(name)[divmod(best, walkers)])
         )
         grid, density = (part.numpy() for part in unpacked(curve[count:]))
         is_noise = name in results.nuisance_names

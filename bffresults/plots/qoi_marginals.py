@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -14,11 +13,10 @@ from ..influence import sources
 from ..parameters import fields
 from ..stats.influence import TEMPERATURE
 from . import style
-from .canvas import add_line, add_shapes, curve, finished, line, under
+from .canvas import Entry, add_line, add_shapes, curve, finished, line, under
 from .naming import Metadata
-from .overview import Overview
 from .posterior import chosen_names, marginals, sampled_columns
-from .sheet import MOST_PARAMETERS, Cell, Sheet
+from .sheet import Cell, Sheet
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -46,7 +44,7 @@ def plot_qoi_marginals(
         colors: QoI → colour, for any of the QoIs.
         color_prior: the colour of the prior and of its share.
     """
-    chosen = chosen_names(results, names, MOST_PARAMETERS)
+    chosen = chosen_names(results, names)
     temperature = fields.positive(temperature, "temperature")
     measured = {name: results._influence[name] for name in chosen}
     *qois, prior = sources(results)
@@ -60,15 +58,13 @@ def plot_qoi_marginals(
     splits = {
         name: (grid, one.split(temperature).numpy()) for name, (grid, one) in measured.items()
     }
-    handles: list[tuple[Artist, str]] = [
+    handles: list[Entry] = [
         (Patch(**fill, linewidth=0), text) for fill, text in zip(fills, [*qois, prior], strict=True)
     ]
     varying = [m.name for m in found if m.finite and not m.constant]
     if any(np.isnan(splits[name][1]).any() for name in varying):
         handles.append((Patch(facecolor=style.paper(), edgecolor=style.ink()), "unresolved"))
     handles.append((line(color=style.ink(), linewidth=style.line_width(0.5)), "posterior"))
-    if any(cell.overview and cell.overview.bounds for cell in sheet.cells):
-        handles.append((line(**Overview.bound_style()), "bounds"))
     page, close_ups = sheet.draw(handles, color_prior, style.ink())
     named = [fill | {"label": name} for fill, name in zip(fills, [*qois, prior], strict=True)]
     for axes, cell in zip(close_ups, sheet.cells, strict=True):

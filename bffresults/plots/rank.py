@@ -14,11 +14,11 @@ from ..display.numbers import fixed
 from ..stats.convergence import MIN_STEPS
 from ..stats.traces import CONFIDENCE, RANK_BINS, chance_band, rank_distributions
 from . import style
-from .canvas import add_line, balanced_columns, finished, line, write_centred
+from .canvas import Entry, add_line, balanced_columns, finished, line, write_centred
 from .naming import Metadata, Naming
-from .posterior import Interval
+from .posterior import Interval, chosen_names
 from .text import label
-from .walker_grid import Cast, Entry, cast, draw_grid, heading, sampler_names
+from .walker_grid import Cast, cast, draw_grid, heading
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -51,7 +51,10 @@ def plot_rank(
         names: the parameters to show; by default all, and the log probability.
         plot_metadata: labels, as for ``plot_marginals``.
     """
-    chosen, naming = sampler_names(results, names), Naming(results._space, plot_metadata)
+    chosen, naming = (
+        chosen_names(results, names, sampler_rows=True),
+        Naming(results._space, plot_metadata),
+    )
     spreads, roles, fonts = _spreads(results, chosen), cast(results, results.check()), style.Fonts()
     across = balanced_columns(len(chosen), 4 if len(chosen) <= 24 else 6)
     width = max(
@@ -83,7 +86,7 @@ def _spreads(results: "Results", names: list[str]) -> list[Spread]:
     if steps < MIN_STEPS:
         raise ValueError(f"A rank plot needs at least {MIN_STEPS} steps, but the run has {steps}.")
     # A noise has the ranks of its logarithm, which the verdict has diagnosed already.
-    names = [f"log {name}" if name in results.nuisance_names else name for name in names]
+    names = results._space.as_sampled(names)
     columns, evidence = results._columns(names, sampler_rows=True), results._evidence
     assert evidence.mixing is not None
     judged = {name: row for row, name in enumerate(evidence.names)}

@@ -13,7 +13,6 @@ from ..stats.summaries import correlation, covariance
 from .canvas import offscreen
 from .options import FIGURES
 from .posterior import chosen_names
-from .sheet import MOST_PARAMETERS
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -38,7 +37,7 @@ class Selection:
     def of(cls, results: "Results", names: Iterable[str] | None) -> "Selection":
         total, note, corner_note = len(results.names), "", ""
         if names is not None:
-            shown = candidates = chosen_names(results, names, MOST_PARAMETERS)
+            shown = candidates = chosen_names(results, names)
         elif total <= ALL_PANELS:
             shown = candidates = list(results.names)
         else:
@@ -68,8 +67,7 @@ class Selection:
     def draw(self, kind: str) -> Figure:
         names = self.corner if kind == "corner" else self.names
         if kind in ("trace", "rank"):
-            noises = self.results.nuisance_names
-            names = [*(f"log {name}" if name in noises else name for name in names), LOG_PROB]
+            names = [*self.results._space.as_sampled(names), LOG_PROB]
         with offscreen():
             figure: Figure = getattr(self.results, f"plot_{kind}")(names=names)
         return figure
@@ -87,7 +85,7 @@ def _ranked(results: "Results") -> tuple[list[str], str]:
     def order(name: str) -> tuple[float, float, float]:
         """NaN is the worst R-hat. For a constant, it is the least interesting of the rest."""
         row, std = diagnostics[name], summary[name]["std"]
-        is_troubled = name in troubled or f"log {name}" in troubled
+        is_troubled = space.as_sampled([name])[0] in troubled
         trouble = np.nan_to_num(row["rhat"], nan=np.inf) if is_troubled else 0
         narrowing = widths[name] / std if std > 0 and 0 < widths.get(name, 0) < np.inf else 0
         return -trouble, -narrowing, np.nan_to_num(row["ess_bulk"], nan=np.inf)

@@ -4,20 +4,29 @@ Values run up the page, as in BFF, whose ``plot_metadata`` names a parameter wit
 its quantity with ``ylabel``. Long tick labels cannot collide there either.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ..display.formats import is_skewed
 from ..display.numbers import significant
 from ..parameters import fields
 from . import style
-from .canvas import Key, Page, add_line, balanced_columns, keyed, set_title, write_centred
+from .canvas import (
+    Entry,
+    Key,
+    Page,
+    add_line,
+    balanced_columns,
+    keyed,
+    line,
+    set_title,
+    write_centred,
+)
 from .naming import Metadata, Naming
 from .overview import Overview
 from .posterior import Interval, Marginal
@@ -29,7 +38,6 @@ if TYPE_CHECKING:
     from ..parameters.prior_in_force import MarginalPrior
     from ..results import Results
 
-MOST_PARAMETERS = 400
 # In ems. At matplotlib's default font size, the page is a journal's 7 inches.
 PAGE, NARROWEST, WIDEST, HEIGHT, FUNNEL, GAP = 56, 5.4, 11, 10.5, 1.1, 1.0
 
@@ -80,7 +88,7 @@ class Sheet:
 
     def draw(
         self,
-        entries: Iterable[tuple[Artist, str]],
+        entries: Sequence[Entry],
         color_prior: style.Colour,
         color_posterior: style.Colour,
     ) -> tuple[Page, list[Axes]]:
@@ -90,6 +98,8 @@ class Sheet:
         left, right, above, below = self._margins(columns, close_up)
         widths, heights = left + close_up + right + GAP * em, above + HEIGHT * em + below + GAP * em
 
+        if any(cell.overview and cell.overview.bounds for cell in self.cells):
+            entries = [*entries, (line(**Overview.bound_style()), "bounds")]
         key = Key.within(
             keyed(entries, self.fonts), (self._width or max(widths.sum(), 23 * em)) - em
         )

@@ -77,8 +77,8 @@ def ticks(
     length: float,
     font: FontProperties,
     extent: Callable[[Label], float],
-    overhang: float = math.inf,
-    most: int = 5,
+    overhang: float,
+    most: int,
     smallest_step: float = 0,
 ) -> Ticks:
     """The densest ticks on an axis of ``length`` inches whose labels keep clear of each other.

@@ -15,10 +15,10 @@ from ..checks.verdict import Verdict
 from ..parameters.space import LOG_PROB
 from ..stats.traces import envelope
 from . import style
-from .canvas import add_line, finished, line, write_centred
+from .canvas import Entry, add_line, finished, line, write_centred
 from .naming import Metadata, Naming
-from .posterior import Interval, resolvable
-from .walker_grid import Cast, Entry, cast, draw_grid, heading, sampler_names
+from .posterior import Interval, chosen_names, resolvable
+from .walker_grid import Cast, cast, draw_grid, heading
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -77,7 +77,8 @@ def plot_trace(
         names: the parameters to show; by default all. The log probability always comes last.
         plot_metadata: labels, as for ``plot_marginals``.
     """
-    chosen = [*(name for name in sampler_names(results, names) if name != LOG_PROB), LOG_PROB]
+    asked = chosen_names(results, names, sampler_rows=True)
+    chosen = [*(name for name in asked if name != LOG_PROB), LOG_PROB]
     steps, walkers, _ = results.chain.shape
     roles = cast(results, _quick_verdict(results))
     others = [walker for walker in range(walkers) if walker not in roles.picked]

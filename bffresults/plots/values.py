@@ -2,7 +2,7 @@
 
 import matplotlib as mpl
 
-from ..display.numbers import rounded
+from ..display.numbers import exponent, rounded
 from .text import Markup
 
 
@@ -34,7 +34,7 @@ def _rounded(numbers: list[float], scale: float) -> tuple[list[str], str]:
     """The numbers, and a frame for them that holds their shared exponent if they need one."""
     frame = "{}"
     if any("e" in rounded(number, scale) for number in numbers):
-        power = int(f"{max(map(abs, numbers)):e}".partition("e")[2])
+        power = exponent(max(map(abs, numbers)), 7)
         frame = f"({{}}){typeset(f'e{power}')}"
         numbers, scale = [number / 10.0**power for number in numbers], scale / 10.0**power
     return [typeset(rounded(number, scale)) for number in numbers], frame

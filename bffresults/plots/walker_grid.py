@@ -1,30 +1,26 @@
 """What the trace and the rank plot share: a grid of panels, and the walkers to pick out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ..checks.verdict import Verdict
 from ..errors import listing
-from ..parameters.space import LOG_PROB
 from . import style
-from .canvas import Key, Page, keyed, line, set_title
-from .posterior import Interval, chosen_names
+from .canvas import Entry, Key, Page, keyed, line, set_title
+from .posterior import Interval
 from .text import Label, label, tallest, wrapped
 from .ticks import NO_TICKS, tick_room, ticks
 
 if TYPE_CHECKING:
     from ..results import Results
 
-MOST_PARAMETERS = 400
 # Up to this many walkers get a colour each.
 COLOURED = 4
-Entry = tuple[Artist, str]
 
 
 @dataclass(frozen=True)
@@ -36,13 +32,6 @@ class Cast:
     crowd: style.Look
     """The style of the others."""
     entries: list[Entry]
-
-
-def sampler_names(results: "Results", names: Iterable[str] | None) -> list[str]:
-    """By default the rows of ``diagnostics()``, with the implicit charges among them."""
-    if names is None and hasattr(results, "_space"):
-        names = (*results._space.parameter_names, *results._space.log_noise_names, LOG_PROB)
-    return chosen_names(results, names, MOST_PARAMETERS, [LOG_PROB])
 
 
 def cast(results: "Results", verdict: Verdict) -> Cast:

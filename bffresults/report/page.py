@@ -15,8 +15,8 @@ from .. import __version__
 from ..display.formats import summary_cell
 from ..display.table import Table
 from ..io.atomic import PathLike, write_text
-from ..parameters.kinds import with_units
 from ..parameters.space import LOG_PROB
+from ..plots.naming import Naming
 from ..plots.selection import Selection
 from . import settings
 
@@ -56,10 +56,11 @@ def write_report(
     if "qoi_marginals" in figures:
         try:
             influence = results.qoi_influence()
-        except ValueError as error:  # too few log likelihoods must not cost the whole report
+        except ValueError as error:  # unusable log likelihoods must not cost the whole report
             no_influence = str(error)
             figures.remove("qoi_marginals")
     space, verdict = results._space, results.check()
+    labels = map(Naming(space, None).with_unit, results.names)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bffresults", "report"),
         autoescape=True,
@@ -73,10 +74,10 @@ def write_report(
         results=results,
         verdict=verdict,
         summary=Table(
-            zip(with_units(space, results.names), results.summary().values(), strict=True),
+            zip(labels, results.summary().values(), strict=True),
             summary_cell,
         ),
-        diagnostics=results.diagnostics([*space.parameter_names, *space.log_noise_names, LOG_PROB]),
+        diagnostics=results.diagnostics([*space.as_sampled(space.names), LOG_PROB]),
         walkers=results.walker_stats() if any(p.walkers for p in verdict.problems) else None,
         influence=influence,
         unresolved=influence is not None and np.isnan(np.asarray(influence)).any(),

@@ -89,16 +89,14 @@ def influences(
         )
     terms = terms[kept] - terms[kept].mean(0)
     surrogate = Surrogate(states[kept], terms)
-    _check_alignment(log_prob[kept], terms[:, :-1], surrogate.explained[:-1])
-    # A term that is mere noise must not get what the others leave over.
-    is_real = surrogate.explained > 0.1
+    _check_alignment(log_prob[kept], terms[:, :-1], surrogate.is_real[:-1])
     return [
-        _influence(x, density.log(), terms, surrogate, is_real, marginal)
+        _influence(x, density.log(), terms, surrogate, marginal)
         for x, density, marginal in zip(values[kept].T, at_samples[kept].T, marginals, strict=True)
     ]
 
 
-def _check_alignment(log_prob: Tensor, likelihoods: Tensor, explained: Tensor) -> None:
+def _check_alignment(log_prob: Tensor, likelihoods: Tensor, is_real: Tensor) -> None:
     """Values of other samples, or of the wrong sign, would leave everything to the prior."""
     total = likelihoods.sum(1)
     correlation = _standardized(torch.stack([log_prob, total], dim=1)).prod(1).mean()
@@ -107,7 +105,7 @@ def _check_alignment(log_prob: Tensor, likelihoods: Tensor, explained: Tensor) -
             "The QoI log likelihoods fall where log_prob rises. Check their sign: a normal log "
             "likelihood is −χ²/2."
         )
-    if total.std() > 0.2 and correlation < 0.2 and (explained < 0.1).all():
+    if total.std() > 0.2 and correlation < 0.2 and not is_real.any():
         raise ValueError(
             "The QoI log likelihoods follow neither log_prob nor the parameters. Check that "
             "qoi_index gives their positions as step * walkers + walker."
@@ -139,8 +137,8 @@ class Surrogate:
         # Residuals understate the noise by the share of the samples that the fit has used up.
         self.optimism = 1 / (1 - features.shape[1] / distinct)
         left = self.optimism * (terms - self._fitted).square().sum(0) / terms.square().sum(0)
-        self.explained = (1 - left).nan_to_num(0)
-        """The share of each term's variance."""
+        self.is_real = (1 - left).nan_to_num(0) > 0.1
+        """The terms of whose variance it explains a tenth. The others are mere noise."""
 
     def elsewhere(self, standard: Tensor) -> Tensor:
         """``(samples, terms)``: the fit, less its course along this standardized parameter."""
@@ -158,7 +156,6 @@ def _influence(
     log_density: Tensor,
     terms: Tensor,
     surrogate: Surrogate,
-    is_real: Tensor,
     marginal: tuple[Tensor, Tensor],
 ) -> Influence:
     grid, curve = marginal
@@ -171,22 +168,22 @@ def _influence(
 
     standard = _standardized(x[:, None])[:, 0]
     elsewhere = surrogate.elsewhere(standard)
-    slopes = _controlled(log_density, terms, elsewhere, surrogate.optimism)
-    pulls = _controlled(standard, terms, elsewhere, surrogate.optimism).credited
+    plain = _slopes(log_density, terms)
+    slopes = _controlled(plain, _slopes(log_density, elsewhere), surrogate.optimism)
+    pulls = _controlled(_slopes(standard, terms), _slopes(standard, elsewhere), surrogate.optimism)
     # What no term explains, with the controls or without, comes from bounds of other parameters.
-    shortfalls = (found.shortfall.credited for found in (slopes, _slopes(log_density, terms)))
-    rest = torch.minimum(*shortfalls).clamp(min=0)
+    rest = slopes.shortfall.credited.minimum(plain.shortfall.credited).clamp(min=0)
     shares = slopes.credited.clamp(min=0)
     # Slopes that are doubtful on their own count as far as the others fall short of the whole.
-    doubtful = (slopes.values.clamp(min=0) - shares) * is_real
+    doubtful = (slopes.values.clamp(min=0) - shares) * surrogate.is_real
     doubtful *= slopes.noise.norm(dim=0) < 2 * LARGEST_ERROR
     shares += doubtful * ((1 - rest - shares.sum()) / doubtful.sum()).nan_to_num(0).clamp(0, 1)
 
     # The part of the area that is flat from end to end is held by the bounds alone.
     free = 1 - curve.min() * (grid[-1] - grid[0])
-    shares = (free * shares).maximum((pulls / CONFLICT) ** 2)
+    shares = (free * shares).maximum((pulls.credited / CONFLICT) ** 2)
     shares[-1:] += 1 - free + free * rest
-    total, noise = shares.sum(), free * slopes.noise * (is_real | (shares > 0))
+    total, noise = shares.sum(), free * slopes.noise * (surrogate.is_real | (shares > 0))
     errors = (noise - shares / total * noise.sum(1, keepdim=True)).norm(dim=0) / total
     if not (total >= LEAST_TOTAL and errors.max() <= LARGEST_ERROR):
         return unknown
@@ -205,9 +202,8 @@ def _slopes(predictor: Tensor, responses: Tensor) -> Slopes:
     return Slopes(slopes, batches.sum(1))
 
 
-def _controlled(predictor: Tensor, terms: Tensor, controls: Tensor, optimism: float) -> Slopes:
-    """Slopes with control variates. A control whose own slope is more than noise is not used."""
-    plain, offset = (_slopes(predictor, responses) for responses in (terms, controls))
+def _controlled(plain: Slopes, offset: Slopes, optimism: float) -> Slopes:
+    """Take out the ``offset`` of control variates, unless that is more than noise."""
     weight = ((plain.noise * offset.noise).sum(0) / offset.noise.square().sum(0)).nan_to_num(0)
     weight = weight.clamp(0, 1) * (1 - offset.credit)
     noise = optimism * (plain.noise - weight * offset.noise)

@@ -201,8 +201,8 @@ def _about_ridge(residuals: Tensor, centres: Tensor) -> tuple[float, float, Tens
     margin = max(0.3 * (high - low), 0.01)
     bulk = residuals.clamp(low, high)
     low, high = low - margin, high + margin
-    spread = bulk.std(correction=0).clamp(min=(high - low) / BINS)
-    scores = (low + (high - low) * centres - bulk.mean()) / spread
+    deviation = bulk.std(correction=0).clamp(min=(high - low) / BINS)
+    scores = (low + (high - low) * centres - bulk.mean()) / deviation
     return low, high, (-0.5 * scores.square()).exp()
 
 
