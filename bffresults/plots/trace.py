@@ -104,7 +104,8 @@ def plot_trace(
     naming = Naming(results._space, plot_metadata)
     titles = [heading(naming.with_unit(name), size[0], fonts) for name in chosen]
     x_name = "saved step" if stride == 1 else f"saved step (lines: 1 in {stride:,})"
-    windows, x_window = [course.window for course in courses], (0, max(steps - 1, 1))
+    windows = [course.window for course in courses]
+    x_window = (0, steps - 1) if steps > 1 else (-1, 1)
     page, panels = draw_grid(
         titles, windows, x_window, (x_name, ""), entries, across, size, fonts, 1
     )

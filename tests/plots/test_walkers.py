@@ -24,6 +24,12 @@ def test_a_short_trace_shows_every_step_and_the_log_probability():
     assert log_prob.get_title() == "log_prob"
 
 
+def test_a_single_step_is_not_hidden_by_the_frame():
+    axes = CASES["one_step"]().plot_trace().axes[0]
+    low, high = axes.get_xlim()
+    assert low < artist(axes, "walker 0").get_xdata()[0] < high
+
+
 def test_a_long_trace_hides_no_excursion_and_no_drift(rng):
     chain = rng.standard_normal((1_000_003, 2, 1)) + np.linspace(0, 0.5, 1_000_003)[:, None, None]
     chain[333_333, 1], chain[-2, 0], chain[700_001, 0] = 9, -8, 1e6
