@@ -49,6 +49,7 @@ from .tensors import (
 )
 
 if TYPE_CHECKING:
+    from . import laplace
     from .plots import corner, files, marginals, qoi_marginals, rank, trace
     from .report import page
 
@@ -270,6 +271,7 @@ class Results:
 
     qoi_influence = qoi_influence
     if TYPE_CHECKING:
+        uncertainty = laplace.uncertainty
         plot_marginals = marginals.plot_marginals
         plot_qoi_marginals = qoi_marginals.plot_qoi_marginals
         plot_corner = corner.plot_corner
@@ -278,6 +280,7 @@ class Results:
         write_figures = files.write_figures
         write_report = page.write_report
     else:
+        uncertainty = LazyMethod("laplace")
         plot_marginals = LazyMethod("plots.marginals")
         plot_qoi_marginals = LazyMethod("plots.qoi_marginals")
         plot_corner = LazyMethod("plots.corner")
@@ -316,7 +319,9 @@ class Results:
         )
 
     def _repr_html_(self) -> str:
-        return overview_html(repr(self), self.check(), self.summary())
+        return overview_html(
+            repr(self), self.check()._repr_html_(), self.summary(), len(self.names)
+        )
 
     @classmethod
     def _sharing(cls, arguments: dict[str, Any], device: Device) -> "Results":

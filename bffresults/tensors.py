@@ -1,5 +1,7 @@
 """Users' arrays as tensors of our own, and the device to compute on."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -133,6 +135,13 @@ def compute_device(chain: Tensor, requested: torch.device | None) -> torch.devic
         if free > 2 * chain.nbytes + 200 * block:
             return torch.device("cuda")
     return chain.device
+
+
+@contextlib.contextmanager
+def differentiating() -> Iterator[None]:
+    """Gradients work here, whatever mode the caller is in."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
 
 
 def precision(dtype: torch.dtype) -> float:

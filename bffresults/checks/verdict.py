@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..display.escape import NO_MATH
+from ..display.overview import list_html
 
 HEADLINES = {
     "non_finite": "Not converged: some values are not finite.",
@@ -88,9 +89,9 @@ class Verdict:
         return self.text
 
     def _repr_html_(self) -> str:
-        items = "".join(f"<li>{html.escape(item)}</li>" for item in self._items)
         colour = "#009e73" if self else "#d55e00"
         return (
             f'<div class="{NO_MATH}" style="border-left:4px solid {colour};padding-left:.8em">'
-            f"<p><b>{self.headline}</b> {html.escape(self.measures)}</p><ul>{items}</ul></div>"
+            f"<p><b>{self.headline}</b> {html.escape(self.measures)}</p>"
+            f"{list_html(self._items)}</div>"
         )

@@ -1,6 +1,6 @@
 """How the cells of each kind of table are rounded."""
 
-from .numbers import fixed, rounded
+from .numbers import fixed, rounded, significant
 from .table import Row
 
 
@@ -16,7 +16,7 @@ def is_skewed(row: Row) -> bool:
 
 
 def _narrow_side(row: Row) -> float:
-    return min(row["q84"] - row["median"], row["median"] - row["q16"])
+    return float(min(row["q84"] - row["median"], row["median"] - row["q16"]))
 
 
 def diagnostics_cell(row: Row, column: str) -> str:
@@ -25,6 +25,13 @@ def diagnostics_cell(row: Row, column: str) -> str:
 
 def error_cell(row: Row, column: str) -> str:
     return rounded(row[column], row[column])
+
+
+def estimate_cell(row: Row, column: str) -> str:
+    """A value to the digits of its ``uncertainty``, and any spread to two digits of its own."""
+    if "uncertainty" not in row:
+        return significant(row[column])
+    return rounded(row[column], row["uncertainty" if column in ("value", "optimum") else column])
 
 
 def fraction_cell(row: Row, column: str) -> str:

@@ -7,6 +7,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from ..io.yaml_file import yaml_text
 from . import escape
 from .numbers import significant
 
-Row = dict[str, float]
+Row = dict[str, Any]
+"""Floats, and text in a column of flags."""
 CellFormat = Callable[[Row, str], str]
 
 
@@ -50,12 +52,19 @@ class Table(dict[Any, Row]):
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for row in self.values() for column in row))
 
+    def head(self, count: int) -> "Table":
+        return Table(islice(self.items(), count), self._cell_format, self._index_name)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        columns = self.columns
+        """The columns of numbers."""
+        first = next(iter(self.values()), {})
+        columns = [column for column in self.columns if not isinstance(first.get(column), str)]
         return np.array([[row[column] for column in columns] for row in self.values()], dtype=dtype)
 
     def __repr__(self) -> str:
-        return "\n".join("  ".join(line) for line in _aligned(self._cells(escape.one_line)))
+        return "\n".join(
+            "  ".join(line).rstrip() for line in _aligned(self._cells(escape.one_line))
+        )
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
         printer.text(repr(self))
@@ -94,7 +103,8 @@ class Table(dict[Any, Row]):
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(map(escape.spreadsheet, [self._index_name, *columns]))
         for name, row in self.items():
-            writer.writerow([escape.spreadsheet(str(name)), *map(row.get, columns)])
+            cells = [str(name), *map(row.get, columns)]
+            writer.writerow([escape.spreadsheet(c) if isinstance(c, str) else c for c in cells])
         return _deliver(text.getvalue(), path)
 
     def to_json(self, path: PathLike | None = None) -> str:
@@ -112,11 +122,14 @@ class Table(dict[Any, Row]):
     def _cells(
         self, literal: Callable[[str], str], number: Callable[[str], str] = str
     ) -> list[list[str]]:
+        def cell(row: Row, key: str) -> str:
+            value = row.get(key, "")
+            return literal(value) if isinstance(value, str) else number(self._cell_format(row, key))
+
         columns = self.columns
         lines = [[literal(text) for text in (self._index_name, *columns)]]
         for name, row in self.items():
-            cells = (number(self._cell_format(row, key)) if key in row else "" for key in columns)
-            lines.append([literal(str(name)), *cells])
+            lines.append([literal(str(name)), *(cell(row, key) for key in columns)])
         return lines
 
 
@@ -126,6 +139,8 @@ def json_text(data: Any) -> str:
     def strict(value: Any) -> Any:
         if isinstance(value, Mapping):
             return {key: strict(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [strict(item) for item in value]
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     return json.dumps(strict(data), indent=2, ensure_ascii=False) + "\n"

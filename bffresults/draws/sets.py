@@ -1,15 +1,13 @@
 """Assemble the parameter sets of one draw: the mean, the MAP, then the rest."""
 
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..errors import quoted
-from ..parameters.fields import probability
+from ..parameters import fields
 from ..parameters.space import ParameterSpace
 from .approximations import sampler, valid_sets
 from .cloud import Cloud, Region, at_shares, finite_cloud
@@ -34,8 +32,7 @@ class Request:
     decimals: int | None
 
     def __post_init__(self) -> None:
-        if not _is_count(self.n):
-            raise ValueError(f"n must be a whole number from 0 up, got {self.n!r}.")
+        fields.count(self.n, "n")
         if not (self.n or self.include_mean or self.include_map):
             raise ValueError(
                 "There is nothing to draw: raise n above 0, or include the mean or the MAP."
@@ -44,15 +41,11 @@ class Request:
             raise ValueError(
                 f"distribution must be one of {quoted(DISTRIBUTIONS)}, got {self.distribution!r}."
             )
-        probability(self.confidence, "confidence")
+        fields.probability(self.confidence, "confidence")
+        fields.seed(self.seed)
         if not (
-            self.seed is None or _is_count(self.seed) or isinstance(self.seed, np.random.Generator)
-        ):
-            raise ValueError(
-                f"seed must be a whole number from 0 up or a NumPy Generator, got {self.seed!r}."
-            )
-        if not (
-            self.decimals is None or (_is_count(self.decimals) and self.decimals <= MAX_DECIMALS)
+            self.decimals is None
+            or (fields.is_count(self.decimals) and self.decimals <= MAX_DECIMALS)
         ):
             raise ValueError(
                 f"decimals must be a whole number from 0 to {MAX_DECIMALS}, got {self.decimals!r}."
@@ -148,7 +141,3 @@ def _coarse_rounding(moved: np.ndarray, cloud: Cloud, space: ParameterSpace) -> 
     names = np.array(space.parameter_names)[(moved > std) & (std > 1e-12)].tolist()
     text = f"Rounding moves {quoted(names)} by more than one standard deviation. Use more decimals."
     return [text] if names else []
-
-
-def _is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0

@@ -3,8 +3,10 @@
 import difflib
 import math
 from collections.abc import Mapping, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from ..errors import quoted
 
@@ -33,6 +35,23 @@ def probability(value: Any, label: str) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ValueError(f"{label} must lie between 0 and 1, such as 0.9; got {value!r}.")
     return float(value)
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
+
+
+def count(value: Any, label: str, least: int = 0) -> int:
+    if not is_count(value) or value < least:
+        raise ValueError(f"{label} must be a whole number from {least} up, got {value!r}.")
+    return int(value)
+
+
+def seed(value: Any) -> None:
+    if not (value is None or is_count(value) or isinstance(value, np.random.Generator)):
+        raise ValueError(
+            f"seed must be a whole number from 0 up or a NumPy Generator, got {value!r}."
+        )
 
 
 def interval(value: Any, name: str) -> tuple[float, float]:

@@ -78,7 +78,7 @@ class ParameterSpace:
         if specs is None:
             self.explicit_names = _numbered(count) if names is None else _texts(names, "names")
             self.parameter_names = self.explicit_names
-            self.bounds = _read_bounds(bounds or {}, self.explicit_names)
+            self.bounds = read_bounds(bounds or {}, self.explicit_names)
         else:
             self.explicit_names, self.implicit_names = specs.explicit_names, specs.implicit_names
             self.parameter_names, self.bounds = specs.names, specs.bounds
@@ -200,7 +200,7 @@ def _texts(values: Iterable[str], label: str) -> tuple[str, ...]:
     raise TypeError(f"{label} must be a list of strings in column order, got {values!r:.60}.")
 
 
-def _read_bounds(bounds: Mapping[str, Any], names: Sequence[str]) -> dict[str, tuple[float, float]]:
+def read_bounds(bounds: Mapping[str, Any], names: Sequence[str]) -> dict[str, tuple[float, float]]:
     known, read = set(names), {}
     for name, ends in fields.mapping(bounds, "bounds").items():
         if name not in known:

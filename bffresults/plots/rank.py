@@ -15,10 +15,11 @@ from ..stats.convergence import MIN_STEPS
 from ..stats.traces import CONFIDENCE, RANK_BINS, chance_band, rank_distributions
 from . import style
 from .canvas import Entry, add_line, balanced_columns, finished, line, write_centred
+from .cast import Cast, cast
+from .grid import draw_grid, heading
 from .naming import Metadata, Naming
 from .posterior import Interval, chosen_names
 from .text import label
-from .walker_grid import Cast, cast, draw_grid, heading
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -69,8 +70,8 @@ def plot_rank(
     if walkers == 1:
         roles = Cast({}, roles.crowd, [])
     windows, size = [spread.window for spread in spreads], (width, 8 * fonts.em)
-    axis_names, entries = ("fractional rank", "Δ ECDF"), _entries(roles, walkers)
-    page, panels = draw_grid(titles, windows, (0, 1), axis_names, entries, across, size, fonts)
+    x_axes, entries = [((0.0, 1.0), "fractional rank")] * across, _entries(roles, walkers)
+    page, panels = draw_grid(titles, windows, x_axes, "Δ ECDF", entries, size, fonts)
     for axes, spread in zip(panels, spreads, strict=True):
         if spread.window:
             _draw_spread(axes, spread, roles)

@@ -16,9 +16,10 @@ from ..parameters.space import LOG_PROB
 from ..stats.traces import envelope
 from . import style
 from .canvas import Entry, add_line, finished, line, write_centred
+from .cast import Cast, cast
+from .grid import draw_grid, heading
 from .naming import Metadata, Naming
 from .posterior import Interval, chosen_names, resolvable
-from .walker_grid import Cast, cast, draw_grid, heading
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -107,7 +108,7 @@ def plot_trace(
     windows = [course.window for course in courses]
     x_window = (0, steps - 1) if steps > 1 else (-1, 1)
     page, panels = draw_grid(
-        titles, windows, x_window, (x_name, ""), entries, across, size, fonts, 1
+        titles, windows, [(x_window, x_name)] * across, "", entries, size, fonts, 1
     )
     for axes, course in zip(panels, courses, strict=True):
         if course.window is None:

@@ -1,0 +1,1 @@
+"""Hessian-vector products, and the uncertainties made from them."""

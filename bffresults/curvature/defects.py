@@ -1,0 +1,34 @@
+"""What is wrong with a peak, in words."""
+
+from collections.abc import Callable, Mapping
+
+from torch import Tensor
+
+from ..checks.verdict import Problem
+
+SENTENCES = {
+    "saddle": "This is no maximum: log_prob curves upward along a direction of {names}, so their "
+    "uncertainties are NaN. Optimise further, and check that log_prob is not a loss.",
+    "flat": "log_prob is flat along a direction of {names}, so their marginal uncertainties are "
+    "infinite. Fix one of them, or add a prior.{precision}",
+    "away": "This is not the optimum: {names} would move by up to {most:.2g} standard deviations. "
+    "The uncertainties describe the curvature here. Optimise further.",
+    "unresolved": "The estimates for {names} came out below zero within their errors, so they are "
+    "NaN. Raise max_iter.",
+    "transform": "The transform has no finite, non-zero slope at {names}, so they are NaN.",
+}
+
+
+def problems_of(
+    defects: Mapping[str, Tensor],
+    concerned: Callable[[Tensor], tuple[list[str], str]],
+    precision: float,
+) -> list[Problem]:
+    problems = []
+    for kind, weights in defects.items():
+        if weights.any():
+            names, phrase = concerned(weights)
+            hint = " If it is only very soft, float64 will resolve it." * (precision > 1e-10)
+            text = SENTENCES[kind].format(names=phrase, most=float(weights.max()), precision=hint)
+            problems.append(Problem.of(kind, text, names))
+    return problems

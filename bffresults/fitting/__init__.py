@@ -1,0 +1,1 @@
+"""Least squares: residuals, χ², the fit and its quality."""

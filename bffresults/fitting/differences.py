@@ -1,0 +1,139 @@
+"""Jacobians of a model without derivatives, from central differences whose steps adapt.
+
+A fixed relative step fails for a parameter near zero, and for a narrow peak far from zero. Each
+difference also shows its own curvature and rounding, and the step moves to balance the two.
+"""
+
+import math
+import warnings
+
+import numpy as np
+
+from .data import as_numpy
+from .model import Model
+
+TRIES = 8
+# A column may have this many times the least error that its precision allows.
+SLACK = 30
+IMAGINARY_STEP = 1e-12
+
+
+class Differences:
+    """``accuracy`` is the relative error of the worst column so far."""
+
+    def __init__(
+        self, model: Model, free: np.ndarray, start: np.ndarray, limits: np.ndarray
+    ) -> None:
+        self._model, self._free, self._limits = model, free.tolist(), limits.tolist()
+        self._y = as_numpy(model.y).reshape(-1)
+        self._sigma = None if model.sigma is None else as_numpy(model.sigma)
+        self._noise = self.accuracy = model.precision
+        self._steps = (model.precision ** (1 / 3) * np.where(start != 0, abs(start), 1)).tolist()
+        self._is_complex = False
+
+    def columns(self, values: np.ndarray, here: np.ndarray) -> np.ndarray:
+        """``(1 + free, points)``: the residuals, then the derivatives of the scaled model."""
+        columns = np.empty((1 + len(self._free), len(self._y)))
+        here = as_numpy(here).reshape(-1)
+        np.subtract(self._y, here, out=columns[0])
+        if self._is_complex:
+            columns[1:] = [self._complex_step(values, index) for index in self._free]
+        else:
+            size = math.sqrt(here @ here)
+            self.accuracy = max(
+                self._fill(column, values, index, here, size)
+                for column, index in zip(columns[1:], self._free, strict=True)
+            )
+        if self._sigma is not None:
+            shaped = columns.reshape(-1, *self._model.shape)
+            shaped /= self._sigma
+        return columns
+
+    def sharpen(self, values: np.ndarray) -> bool:
+        """Switch to complex steps, which are exact (Squire and Trapp 1998), if they agree."""
+        if self._is_complex or self._model.dtype is not None:
+            return False
+        here, real = self._predict(values) + 0, np.empty(len(self._y))
+        for index in self._free:
+            error = self._fill(real, values, index, here, math.sqrt(here @ here))
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    gap = np.linalg.norm(self._complex_step(values, index) - real)
+            except Exception:  # the model is under no duty to take complex numbers
+                return False
+            if not gap <= max(100 * error, 1e-7) * np.linalg.norm(real):
+                return False
+        self._is_complex, self.accuracy = True, 4 * self._model.precision
+        return True
+
+    def _complex_step(self, values: np.ndarray, index: int) -> np.ndarray:
+        moved, step = list(values), IMAGINARY_STEP * self._steps[index]
+        moved[index] = values[index] + 1j * step
+        output = np.imag(self._model.call(self._model.x, moved)) / step
+        return np.broadcast_to(output, self._model.shape).reshape(-1)
+
+    def _predict(self, values: np.ndarray) -> np.ndarray:
+        return as_numpy(self._model.predict_or_nan(values)).reshape(-1)
+
+    def _fill(
+        self, column: np.ndarray, values: np.ndarray, index: int, here: np.ndarray, size: float
+    ) -> float:
+        """Returns the column's relative error."""
+        lower, upper = self._limits[index]
+        step, last_bend = self._steps[index], math.inf
+        for turn in range(TRIES):
+            step = min(max(step, 8 * math.ulp(values[index])), (upper - lower) / 4)
+            change, bend = self._difference(column, values, index, here, step)
+            if not math.isfinite(change + bend):
+                step /= 1e3
+                continue
+            if not change:
+                if turn >= 3 or bend > 1e3 * self._noise * size:
+                    return 0
+                step *= 1e4
+                continue
+            # Curvature shrinks with the step. What does not is the model's own noise.
+            if bend / change > 0.7 * last_bend and (last_bend < 0.1 or bend < 1e-4 * size):
+                self._noise = max(self._noise, bend / size / 2) if size else self._noise
+            rounding = self._noise * max(size, change) / change
+            curving = max(bend / change - 3 * rounding, 0) ** 2
+            best = self._noise ** (2 / 3)
+            factor = min((rounding / (curving or 1e-300)) ** (1 / 3), max(rounding / best, 1))
+            if rounding + curving < SLACK * best or 0.3 < factor < 3 or turn == TRIES - 1:
+                break
+            last_bend = bend / change if factor < 1 else math.inf
+            step *= min(max(factor, 1e-3), 1e4)
+        else:
+            return 0
+        if rounding + curving > 0.5:  # a plateau, on which the parameter has no effect
+            column[:] = 0
+            return 0
+        self._steps[index] = step
+        return rounding + curving
+
+    def _difference(
+        self, column: np.ndarray, values: np.ndarray, index: int, here: np.ndarray, step: float
+    ) -> tuple[float, float]:
+        """The slope of a parabola through three points. Returns the sizes of its two terms."""
+        (lower, upper), value, moved = self._limits[index], values[index], values.copy()
+        change = bend = math.nan
+        # One-sided at a bound, or where the model ends.
+        for first, second in ((step, -step), (step, 2 * step), (-step, -2 * step)):
+            if not lower <= value + min(first, second) <= value + max(first, second) <= upper:
+                continue
+            moved[index] = value + first
+            first = moved[index] - value
+            np.subtract(self._predict(moved), here, out=column)
+            moved[index] = value + second
+            second = moved[index] - value
+            curve = self._predict(moved) - here
+            curve *= -first / second
+            curve += column
+            curve *= first / (first - second)
+            column -= curve
+            change, bend = math.sqrt(column @ column), 2 * math.sqrt(curve @ curve)
+            column /= first
+            if math.isfinite(change + bend):
+                break
+        return change, bend

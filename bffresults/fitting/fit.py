@@ -1,0 +1,142 @@
+"""Fit a model to data by least squares."""
+
+import contextlib
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..curvature.widths import NEAR
+from ..errors import BffResultsWarning
+from ..parameters import fields
+from .arguments import read_limits, read_one_set
+from .data import Data, as_numpy
+from .head_start import head_start
+from .model import Model
+from .objective import Objective
+from .quality import grave_problems
+from .result import FitResult
+from .solver import Solution, distance, solve
+
+MAX_ITER = 5000
+
+
+def fit(
+    model: Callable[..., Any],
+    x: Any,
+    y: Any,
+    p0: Any,
+    sigma: Any = None,
+    *,
+    bounds: Any = None,
+    max_iter: int = MAX_ITER,
+) -> FitResult:
+    """The parameters of least χ², with their uncertainties and the quality of the fit.
+
+    It warns if it does not converge, or if the data leave a direction open.
+
+    Args:
+        model: ``model(x, *params)`` as for ``curve_fit``, in NumPy or in torch.
+        x: an array, or a tuple or dict of arrays. Tensors on a GPU are fitted there.
+        y: the measurements, of any shape.
+        p0: where to start: numbers in the model's order, or a dict that also names them.
+        sigma: the standard deviation of each point, or one for all. Without it, the scatter of
+            the residuals stands in for it.
+        bounds: name → (lower, upper), where equal ends fix the parameter; or (lowers, uppers).
+        max_iter: the most Jacobians to compute.
+    """
+    began = time.perf_counter()
+    max_iter = fields.count(max_iter, "max_iter", 1)
+    with searching():
+        objective = objective_of(model, Data.of(x, y, sigma), p0, bounds, "p0")
+        near = head_start(objective)
+        start = None if near is None else objective.linearize(near)
+        if start is None or not start.is_finite:
+            start = objective.first_linearization("p0")
+        return _result(objective, solve(objective, start, max_iter), began)
+
+
+def judge_at(
+    model: Callable[..., Any], x: Any, y: Any, params: Any, sigma: Any, bounds: Any
+) -> FitResult:
+    began = time.perf_counter()
+    with searching():
+        objective = objective_of(model, Data.of(x, y, sigma), params, bounds, "params")
+        linear = objective.sharpened(objective.first_linearization("params"))
+        is_near = distance(objective, linear, float(sigma is not None)) < NEAR
+        # Data without noise would tell ten digits from the optimum.
+        is_near |= bool((abs(linear.step(objective.limits)) <= 1e-10 * abs(linear.values)).all())
+        status = "converged" if is_near and linear.rank else "failed"
+        return _result(objective, Solution(linear, status, 0), began, 4)
+
+
+@contextlib.contextmanager
+def searching() -> Iterator[None]:
+    """Trial values may overflow, and a model's own weights need no gradient."""
+    with np.errstate(all="ignore"), torch.inference_mode(False), torch.no_grad():
+        yield
+
+
+def objective_of(model: Any, data: Data, params: Any, bounds: Any, label: str) -> Objective:
+    arguments = read_one_set(model, params, label)
+    limits = read_limits(bounds, arguments.names)
+    return Objective(Model(model, data, arguments), arguments, limits, label)
+
+
+def _result(objective: Objective, solution: Solution, began: float, depth: int = 3) -> FitResult:
+    model, linear, free = objective.model, solution.linear, objective.free
+    count, dof, has_sigma = (
+        len(objective.all_limits),
+        linear.points - linear.rank,
+        model.sigma is not None,
+    )
+    residuals = as_numpy(model.residuals(objective.prediction(linear.values)))
+    chi_squared = float(residuals.ravel() @ residuals.ravel())
+    reduced = chi_squared / dof if dof else math.nan
+
+    factor = np.zeros((count, linear.rank))
+    factor[free] = linear.factor * (1 if has_sigma else math.sqrt(reduced))
+    directions = np.zeros((len(free) - linear.rank, count))
+    directions[:, free] = linear.open_directions()
+    covariance = factor @ factor.T
+    is_open = directions.any(0)
+    covariance[is_open] = covariance[:, is_open] = math.nan
+    covariance[is_open, is_open] = math.inf
+    # The largest eigenvalues of the covariance and of its inverse are both accurate.
+    spread = math.inf
+    if linear.is_determined and np.isfinite(linear.factor).all():
+        spread = float(np.linalg.norm(linear.factor, 2) * np.linalg.norm(linear.jacobian, 2))
+    steps = np.zeros(count)
+    steps[free] = linear.step(objective.limits)
+
+    result = FitResult(
+        names=objective.arguments.names,
+        parameters=objective.complete(linear.values).copy(),
+        uncertainties=np.sqrt(covariance.diagonal()),
+        covariance=covariance,
+        chi_squared=chi_squared,
+        reduced_chi_squared=reduced,
+        convergence_status=solution.status,
+        execution_time=time.perf_counter() - began,
+        dof=dof,
+        has_sigma=has_sigma,
+        iterations=solution.iterations,
+        condition_number=spread * spread,
+        scaled_condition_number=linear.condition * linear.condition,
+        residuals=residuals,
+        bounds=objective.all_limits,
+        _rounding=objective.rounding(linear),
+        _factor=factor,
+        _open_directions=directions,
+        _remaining=steps,
+        _predictors=model.data.predictors,
+        _model=model.function,
+        _data=model.data,
+    )
+    for problem in grave_problems(result):
+        warnings.warn(problem, BffResultsWarning, stacklevel=depth)
+    return result
