@@ -26,7 +26,7 @@ def dense(size, rng):
     return factor @ factor.T / (2 * size)
 
 
-def badly_scaled(size, rng, decades=3):
+def badly_scaled(size, rng, decades=6):
     units = 10 ** rng.uniform(-decades / 2, decades / 2, size)
     return dense(size, rng) * np.outer(units, units)
 

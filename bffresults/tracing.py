@@ -28,15 +28,18 @@ class Trace(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if (name := getattr(function, "__name__", "")) == "__float__":
-            self.is_cut |= args[0].requires_grad
-            return float(args[0].detach())  # without torch's warning: the callers deal with it
-        result = function(*args, **kwargs or {})
+        if may_cut := getattr(function, "__name__", "") in CUTS:
+            with warnings.catch_warnings():
+                # Torch cannot know whether it matters. The callers find out.
+                warnings.filterwarnings("ignore", "Converting a tensor|To copy construct")
+                result = function(*args, **kwargs or {})
+        else:
+            result = function(*args, **kwargs or {})
         first = result[0] if isinstance(result, tuple) and result else result
         if isinstance(first, Tensor) and first.requires_grad:
             self.largest = max(self.largest, first.numel())
             self.total += first.numel()
-        elif name in CUTS or not torch.is_grad_enabled():
+        elif may_cut or not torch.is_grad_enabled():
             self.is_cut |= _has_gradient(args)
         return result
 

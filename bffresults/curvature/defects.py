@@ -15,6 +15,7 @@ SENTENCES = {
     "The uncertainties describe the curvature here. Optimise further.",
     "unresolved": "The estimates for {names} came out below zero within their errors, so they are "
     "NaN. Raise max_iter.",
+    "rough": "The estimates for {names} have errors above 10 %; see .error. Raise max_iter.",
     "transform": "The transform has no finite, non-zero slope at {names}, so they are NaN.",
 }
 

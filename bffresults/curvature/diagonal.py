@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..stats.workers import spans
 from .hessian import Hessian
-from .probing import Estimate, Operator, probe, random_signs, total
+from .probing import Estimate, Operator, probe, random_signs, random_sizes, total
 from .widths import unit_scale
 
 # The share of the products that finds the scales, and how many of them each round takes.
@@ -40,8 +40,7 @@ def _equilibrate(
     The same products give Hutchinson's estimate of the diagonal, which comes second.
     """
     scale, rough, useful = torch.ones_like(hessian.point), torch.zeros_like(hessian.point), 0
-    # Sizes that differ a little keep the entries of a stencil from cancelling exactly.
-    sizes = torch.from_numpy(0.8 + 0.4 * rng.random(hessian.size, np.float32)).to(scale)
+    sizes = random_sizes(scale, rng)
     extra = (6,) * min((products - sum(SCALING_ROUNDS)) // 12, 4)
     for turn, count in enumerate((*SCALING_ROUNDS, *extra)):
         if (products := products - count) < 0:

@@ -24,7 +24,7 @@ Operator = Callable[[Tensor], Tensor]
 # Tensors so small that they fit in this share of the probes get one for each element.
 SINGLES_SHARE = 0.2
 # How many elements should be probed twice, and how few still tell anything.
-REPEATED, FEWEST_REPEATED = 100, 8
+REPEATED, FEWEST_REPEATED = 100, 20
 # (mean |y|)² / mean y² is 0.64 in a dense row, and far less where a few neighbours dominate.
 DENSE_ROW = 0.4
 
@@ -39,6 +39,11 @@ def random_signs(like: Tensor, rng: np.random.Generator) -> Tensor:
     """From NumPy, so that a seed means the same on every device."""
     bits = np.unpackbits(np.frombuffer(rng.bytes(len(like) // 8 + 1), np.uint8), count=len(like))
     return torch.from_numpy(bits).to(like.device).to(like.dtype).mul_(2).sub_(1)
+
+
+def random_sizes(like: Tensor, rng: np.random.Generator) -> Tensor:
+    """Near one. With signs alone, a few entries would often cancel exactly."""
+    return torch.from_numpy(0.8 + 0.4 * rng.random(len(like), np.float32)).to(like)
 
 
 def total(rows: Tensor) -> Tensor:
@@ -78,14 +83,17 @@ def probe(
             probes = like.new_zeros(high - low, size)
             probes[own] = signs[members]
             products = apply(probes)
-            values[members] = products[own] * signs[members]
+            values[members] = products[own] / signs[members]
             products[own] = 0
             sums += total(products.abs_())
             squares += total(products.square_())
         return found
 
     signs = random_signs(like, rng)
-    first, again = sweep(0, repeats, signs), sweep(0, repeats, random_signs(like, rng))
+    first, again = (
+        sweep(0, repeats, signs),
+        sweep(0, repeats, random_signs(like, rng) * random_sizes(like, rng)),
+    )
     changes = (first[0] - again[0]).square()
     if careful is not None:
         changes += 2 * (first[0] - sweep(0, repeats, signs, careful)[0]).square()
@@ -150,6 +158,7 @@ def _shares_of_classmates(
 
     own, counts = pool_means(changes)
     shares = own / pool_means(elsewhere)[0]
-    is_clear = (shares / unstructured).log().abs() > 3 * (2 / counts).sqrt()
-    is_clear &= (counts >= FEWEST_REPEATED) & shares.isfinite()
+    # Classmates share their entries, so two of them count as one.
+    is_clear = (shares / unstructured).log().abs() > 3 * (4 / counts).sqrt()
+    is_clear &= (counts >= torch.where(shares < 1e-3, 6, FEWEST_REPEATED)) & shares.isfinite()
     return shares.where(is_clear, unstructured)[pools]

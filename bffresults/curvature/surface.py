@@ -126,9 +126,13 @@ class Surface:
 
     def _noise(self, state: np.ndarray) -> float:
         """The function's own rounding, which a model in float32 has far above its dtype's."""
-        inward = self._frame.centre - state + self._frame.axes.sum(1) / 100
-        values = self.values(state + np.linspace(1e-3, 3e-3, 12)[:, None] * inward)
-        values = values[np.isfinite(values)]
+        axes = self._frame.axes
+        inward = self._frame.centre - state + axes.sum(1) / math.sqrt(4 * axes.shape[1])
+        for reach in (0.03, 0.2, 1):
+            values = self.values(state + np.linspace(reach / 10, reach, 12)[:, None] * inward)
+            values = values[np.isfinite(values)]
+            if len(np.unique(values)) > 8:  # else the line lies within one step of the rounding
+                break
         measured = np.diff(values, 4).std() / math.sqrt(70) if len(values) > 5 else 0
         return float(max(measured, self.precision * np.abs(values).max(initial=1)))
 

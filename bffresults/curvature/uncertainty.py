@@ -86,6 +86,8 @@ def uncertainty(
         if hessian.is_cut and hessian.count != cap:
             scales = widths.values.abs().rsqrt() if kind == "hessian" else widths.values
             require_whole_graph(hessian, scales)
+    if max_iter is None and not exact and kind != "hessian":
+        widths.note_roughness()
     if slopes is not None:
         _convert(widths, slopes, kind)
     problems = problems_of(widths.defects, layout.concerned, hessian.precision)

@@ -7,6 +7,8 @@ from torch import Tensor
 
 # A point counts as the optimum within this many standard deviations of it.
 NEAR = 0.3
+# A user who left the effort to us is told if most estimates have a larger error than this.
+ROUGH_PERCENT = 10
 
 
 @dataclass
@@ -23,6 +25,12 @@ class Widths:
         """In standard deviations from the optimum."""
         distances = distances.abs().where(self.values.isfinite(), 0).nan_to_num(0)
         self.defects["away"] = distances.where(distances > NEAR, 0)
+
+    def note_roughness(self) -> None:
+        shares = 100 * (self.errors / self.values).nan_to_num(0)
+        self.defects["rough"] = shares.where(shares > ROUGH_PERCENT, 0) * (
+            shares.median() > ROUGH_PERCENT
+        )
 
 
 def flat_limit(precision: float) -> float:

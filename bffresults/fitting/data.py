@@ -1,5 +1,6 @@
 """The measurements of a fit, checked and in float64."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -33,16 +34,16 @@ class Data:
         for label, array in (*(("x", part) for part in arrays_in(data.x)), ("y", data.y)):
             _require(is_finite(array), f"{label} is NaN, infinite or masked", "Leave those out.")
         if data.sigma is not None:
-            _require(
-                (data.sigma > 0) & is_finite(data.sigma),
-                "sigma is not a finite number above zero",
-                "Leave those points out, or give them a real uncertainty.",
-            )
             if not broadcasts(shape := tuple(data.sigma.shape), data.shape):
                 raise ValueError(
                     f"sigma has the shape {shape}, which does not fit y's {data.shape}. Give one "
                     "standard deviation for each point, or one for all; not a covariance matrix."
                 )
+            _require(
+                (data.sigma > 0) & is_finite(data.sigma),
+                "sigma is not a finite number above zero",
+                "Leave those points out, or give them a real uncertainty.",
+            )
         return data
 
     @property
@@ -51,7 +52,7 @@ class Data:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.y.shape)
 
     @property
     def device(self) -> torch.device | None:

@@ -6,6 +6,7 @@ difference also shows its own curvature and rounding, and the step moves to bala
 
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,8 @@ TRIES = 8
 # A column may have this many times the least error that its precision allows.
 SLACK = 30
 IMAGINARY_STEP = 1e-12
+# After so many forward differences, central ones adapt the steps again.
+ROUGH_IN_A_ROW = 6
 
 
 class Differences:
@@ -29,25 +32,34 @@ class Differences:
         self._sigma = None if model.sigma is None else as_numpy(model.sigma)
         self._noise = self.accuracy = model.precision
         self._steps = (model.precision ** (1 / 3) * np.where(start != 0, abs(start), 1)).tolist()
-        self._is_complex = False
+        self._is_complex, self._rough_left = False, 0
 
-    def columns(self, values: np.ndarray, here: np.ndarray) -> np.ndarray:
-        """``(1 + free, points)``: the residuals, then the derivatives of the scaled model."""
+    def columns(self, values: np.ndarray, here: Any, rough: bool = False) -> np.ndarray:
+        """``(1 + free, points)``: the residuals, then the derivatives of the scaled model.
+
+        With ``rough`` they may be forward differences, which cost half and have half the digits.
+        """
         columns = np.empty((1 + len(self._free), len(self._y)))
         here = as_numpy(here).reshape(-1)
         np.subtract(self._y, here, out=columns[0])
         if self._is_complex:
             columns[1:] = [self._complex_step(values, index) for index in self._free]
+        elif rough and self._rough_left and self._forward(columns[1:], values, here):
+            self._rough_left -= 1
+            self.accuracy = math.sqrt(self._noise)
         else:
-            size = math.sqrt(here @ here)
-            self.accuracy = max(
-                self._fill(column, values, index, here, size)
-                for column, index in zip(columns[1:], self._free, strict=True)
-            )
+            size, self._rough_left = math.sqrt(here @ here), ROUGH_IN_A_ROW
+            pairs = zip(columns[1:], self._free, strict=True)
+            errors = [self._fill(column, values, index, here, size) for column, index in pairs]
+            self.accuracy = max(*errors, self._noise)
         if self._sigma is not None:
             shaped = columns.reshape(-1, *self._model.shape)
             shaped /= self._sigma
         return columns
+
+    def learn_from(self, other: object) -> None:
+        if isinstance(other, Differences):
+            self._steps, self._noise, self._rough_left = other._steps, other._noise, ROUGH_IN_A_ROW
 
     def sharpen(self, values: np.ndarray) -> bool:
         """Switch to complex steps, which are exact (Squire and Trapp 1998), if they agree."""
@@ -67,6 +79,17 @@ class Differences:
         self._is_complex, self.accuracy = True, 4 * self._model.precision
         return True
 
+    def _forward(self, columns: np.ndarray, values: np.ndarray, here: np.ndarray) -> bool:
+        share = self._noise ** (1 / 6)
+        for column, index in zip(columns, self._free, strict=True):
+            moved, value = values.copy(), values[index]
+            moved[index] += share * self._steps[index]
+            if not value < moved[index] <= self._limits[index][1]:
+                return False
+            np.subtract(self._predict(moved), here, out=column)
+            column /= moved[index] - value
+        return math.isfinite(columns.sum())
+
     def _complex_step(self, values: np.ndarray, index: int) -> np.ndarray:
         moved, step = list(values), IMAGINARY_STEP * self._steps[index]
         moved[index] = values[index] + 1j * step
@@ -74,22 +97,24 @@ class Differences:
         return np.broadcast_to(output, self._model.shape).reshape(-1)
 
     def _predict(self, values: np.ndarray) -> np.ndarray:
-        return as_numpy(self._model.predict_or_nan(values)).reshape(-1)
+        prediction = self._model.predict_or_nan(values)
+        return (prediction if type(prediction) is np.ndarray else as_numpy(prediction)).ravel()
 
     def _fill(
         self, column: np.ndarray, values: np.ndarray, index: int, here: np.ndarray, size: float
     ) -> float:
         """Returns the column's relative error."""
         lower, upper = self._limits[index]
-        step, last_bend = self._steps[index], math.inf
+        step, last_bend, has_shrunk = self._steps[index], math.inf, False
         for turn in range(TRIES):
             step = min(max(step, 8 * math.ulp(values[index])), (upper - lower) / 4)
             change, bend = self._difference(column, values, index, here, step)
-            if not math.isfinite(change + bend):
-                step /= 1e3
+            # A step far past a narrow peak finds the same on both sides.
+            if not math.isfinite(change + bend) or change <= 1e3 * self._noise * size < bend / 1e3:
+                step, has_shrunk = step / 1e3, True
                 continue
             if not change:
-                if turn >= 3 or bend > 1e3 * self._noise * size:
+                if turn >= 3 or has_shrunk:
                     return 0
                 step *= 1e4
                 continue

@@ -54,7 +54,7 @@ def fit(
     with searching():
         objective = objective_of(model, Data.of(x, y, sigma), p0, bounds, "p0")
         near = head_start(objective)
-        start = None if near is None else objective.linearize(near)
+        start = None if near is None else objective.linearize(near, rough=True)
         if start is None or not start.is_finite:
             start = objective.first_linearization("p0")
         return _result(objective, solve(objective, start, max_iter), began)
@@ -69,7 +69,7 @@ def judge_at(
         linear = objective.sharpened(objective.first_linearization("params"))
         is_near = distance(objective, linear, float(sigma is not None)) < NEAR
         # Data without noise would tell ten digits from the optimum.
-        is_near |= bool((abs(linear.step(objective.limits)) <= 1e-10 * abs(linear.values)).all())
+        is_near |= bool((abs(linear.step) <= 1e-10 * abs(linear.values)).all())
         status = "converged" if is_near and linear.rank else "failed"
         return _result(objective, Solution(linear, status, 0), began, 4)
 
@@ -95,7 +95,8 @@ def _result(objective: Objective, solution: Solution, began: float, depth: int =
         model.sigma is not None,
     )
     residuals = as_numpy(model.residuals(objective.prediction(linear.values)))
-    chi_squared = float(residuals.ravel() @ residuals.ravel())
+    # Not through BLAS, whose threads would spin on and slow the next fit in torch.
+    chi_squared = float(np.einsum("i,i", residuals.ravel(), residuals.ravel()))
     reduced = chi_squared / dof if dof else math.nan
 
     factor = np.zeros((count, linear.rank))
@@ -109,9 +110,13 @@ def _result(objective: Objective, solution: Solution, began: float, depth: int =
     # The largest eigenvalues of the covariance and of its inverse are both accurate.
     spread = math.inf
     if linear.is_determined and np.isfinite(linear.factor).all():
-        spread = float(np.linalg.norm(linear.factor, 2) * np.linalg.norm(linear.jacobian, 2))
+        spread = float(
+            np.prod(
+                [np.linalg.svd(m, compute_uv=False)[0] for m in (linear.factor, linear.jacobian)]
+            )
+        )
     steps = np.zeros(count)
-    steps[free] = linear.step(objective.limits)
+    steps[free] = linear.step
 
     result = FitResult(
         names=objective.arguments.names,

@@ -9,7 +9,7 @@ from .model import Model
 from .objective import Objective
 from .solver import solve
 
-FEWEST_POINTS, SAMPLE = 100_000, 10_000
+FEWEST_POINTS, LARGEST_SAMPLE = 50_000, 10_000
 ITERATIONS = 200
 # Each parameter must act on so many points of the sample.
 FEWEST_INVOLVED = 50
@@ -20,19 +20,19 @@ def head_start(objective: Objective) -> np.ndarray | None:
     sampled = _on_sample(objective)
     if sampled is None:
         return None
-    columns = sampled.derivatives.columns(sampled.arguments.values, sampled.model.first)
-    squares = as_numpy(columns[1:]) ** 2
+    squares = as_numpy(sampled.columns(sampled.start)[1:]) ** 2
     if not (squares.sum(1) > FEWEST_INVOLVED * squares.max(1)).all():
         return None
-    found = solve(sampled, sampled.linearize(sampled.start), ITERATIONS)
+    found = solve(sampled, sampled.linearize(sampled.start, rough=True), ITERATIONS)
     linear = found.linear
     if found.status != "converged" or not linear.is_determined:
         return None
     # If a feature drowns in the sample's noise, the Jacobian changes within the errors.
     for step in 3 * linear.scatter * linear.factor.T:
-        aside = sampled.linearize((linear.values + step).clip(*objective.limits.T))
+        aside = sampled.linearize((linear.values + step).clip(*objective.limits.T), rough=True)
         if not (abs(aside.lengths / linear.lengths - 1) < 0.5).all():
             return None
+    objective.derivatives.learn_from(sampled.derivatives)
     return linear.values
 
 
@@ -43,7 +43,8 @@ def _on_sample(objective: Objective) -> Objective | None:
     if data.size < FEWEST_POINTS or any(a.shape[-axes:] != data.shape for a in arrays_in(data.x)):
         return None
     # At random, since a stride could alias with a period of the data.
-    chosen = np.sort(np.random.default_rng(0).choice(data.size, SAMPLE, replace=False))
+    count = min(data.size // 10, LARGEST_SAMPLE)
+    chosen = np.sort(np.random.default_rng(0).choice(data.size, count, replace=False))
     index: Any = (..., *np.unravel_index(chosen, data.shape))
     sigma = None
     if data.sigma is not None:

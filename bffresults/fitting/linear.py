@@ -28,21 +28,37 @@ def triangle(columns: Array) -> np.ndarray:
             if np.linalg.eigvalsh(gram)[0] > GRAM_CONDITION**-2:
                 factor: np.ndarray = np.linalg.cholesky(gram).T * lengths
                 return factor
-    upper = np.zeros((count, count))
-    upper[:points] = as_numpy(torch.linalg.qr(torch.as_tensor(columns).T, mode="r")[1])
+    upper = as_numpy(torch.linalg.qr(torch.as_tensor(columns.T), mode="r")[1])
+    if points < count:
+        upper = np.pad(upper, ((0, count - points), (0, 0)))
     return upper if upper[0, 0] >= 0 else -upper
 
 
 class Linearization:
     """In the basis of the triangle, the residuals are ``norm`` times the first unit vector."""
 
-    def __init__(self, values: np.ndarray, columns: Array, accuracy: float) -> None:
+    def __init__(
+        self,
+        values: np.ndarray,
+        columns: Array,
+        accuracy: float,
+        limits: np.ndarray | None,
+        is_rough: bool,
+    ) -> None:
         self.values, self.points, self.accuracy = values, columns.shape[1], accuracy
+        self._limits, self.is_rough = limits, is_rough
         upper = triangle(columns)
         self.norm, self.jacobian = float(upper[0, 0]), upper[:, 1:]
-        self.lengths = np.sqrt(np.einsum("ij,ij->j", self.jacobian, self.jacobian))
-        self.is_finite = math.isfinite(self.norm + self.lengths.sum())
-        self._scale = np.where(self.lengths > 0, self.lengths, 1)
+        self.is_finite = math.isfinite(np.vdot(upper, upper))
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        lengths: np.ndarray = np.hypot.reduce(self.jacobian)
+        return lengths
+
+    @cached_property
+    def _scale(self) -> np.ndarray:
+        return np.where(self.lengths > 0, self.lengths, 1)
 
     @cached_property
     def _svd(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -79,24 +95,38 @@ class Linearization:
         """The standard deviation of the residuals."""
         return self.norm / math.sqrt(max(self.points - self.rank, 1))
 
-    def step(self, limits: np.ndarray) -> np.ndarray:
+    @cached_property
+    def step(self) -> np.ndarray:
         """Gauss and Newton's, within the limits."""
         first, singular, right = self._svd
         target = self.norm * first[: self.rank]
         step: np.ndarray = self.factor @ target
-        room = limits - self.values[:, None]
-        if self.norm and ((step < room[:, 0]) | (step > room[:, 1])).any():
+        if self._limits is None or not self.norm:
+            return step
+        room = self._limits - self.values[:, None]
+        if ((step < room[:, 0]) | (step > room[:, 1])).any():
             unit = self._scale / self.norm
             matrix = singular[: self.rank, None] * right[: self.rank]
             found = scipy.optimize.lsq_linear(
                 matrix, target / self.norm, tuple(room.T * unit), "bvls", tol=1e-14
             )
-            step = (found.x / unit).clip(*room.T)
+            step = np.choose(
+                found.active_mask.astype(int) + 1, [room[:, 0], found.x / unit, room[:, 1]]
+            )
         return step
 
-    def length(self, step: np.ndarray) -> float:
+    @cached_property
+    def step_length(self) -> float:
         """How far the step moves the scaled model."""
-        return math.hypot(*self.jacobian @ step)
+        return math.hypot(*self.jacobian @ self.step)
+
+    @property
+    def optimum(self) -> np.ndarray:
+        """After the step, and exactly on each limit that it reaches."""
+        values: np.ndarray = self.values + self.step
+        for side in () if self._limits is None else self._limits.T:
+            values = np.where(self.step == side - self.values, side, values)
+        return values if self._limits is None else values.clip(*self._limits.T)
 
     def open_directions(self) -> np.ndarray:
         """Rows along which the model does not change, each with as few parameters as can be."""

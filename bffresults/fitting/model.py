@@ -57,7 +57,9 @@ class Model:
 
     def predict(self, values: Array) -> Array:
         """In y's shape and float64. It may be the model's own memory."""
-        return self.checked(self.call(self.x, self._native(values, self.dtype)))
+        if self.dtype or type(values) is not np.ndarray:
+            values = self._native(values, self.dtype)
+        return self.checked(self.call(self.x, values))
 
     def predict_or_nan(self, values: np.ndarray) -> Array:
         """A search may try values at which ``math`` raises an error, where NumPy gives NaN."""

@@ -14,6 +14,7 @@ from .model import Model
 
 # The Jacobian's error times its condition number may reach this before a better one is sought.
 TOLERATED_ERROR = 1e-7
+MANY_POINTS = 20_000
 
 
 class Objective:
@@ -24,12 +25,12 @@ class Objective:
         self.free = np.flatnonzero(limits[:, 0] < limits[:, 1])
         values = arguments.values
         self.start, self.limits = values[self.free], limits[self.free]
+        self.is_bounded = bool(np.isfinite(self.limits).any())
         self._check(label)
-        self.derivatives: Autograd | Differences = Autograd(model, self.free)
-        if model.dtype is None or not self.derivatives.sees_all(values):
-            self.derivatives = Differences(model, self.free, values, limits)
+        self.derivatives: Autograd | Differences = (
+            Autograd(model, self.free) if model.dtype else self._differences(values)
+        )
         self._evaluated, self._prediction = self.start.tobytes(), model.first + 0
-        self._linear: Linearization | None = None
         self.linearizations = 0
         self._data_norm = _norm(model.scaled(model.y))
 
@@ -70,24 +71,36 @@ class Objective:
     def norm(self, values: np.ndarray) -> float:
         return _norm(self.model.residuals(self.prediction(values)))
 
-    def linearize(self, values: np.ndarray) -> Linearization:
-        if self._linear is None or (self._linear.values != values).any():
-            every = self.complete(values)
-            columns = self.derivatives.columns(every, self.prediction(values))
-            if isinstance(self.derivatives, Autograd) and not is_finite(columns.sum()):
-                # As for x**b at x = 0, where autograd has 0 × ∞ and the model is smooth.
-                self.derivatives = Differences(self.model, self.free, every, self.all_limits)
-                return self.linearize(values)
-            self._linear = Linearization(values.copy(), columns, self.derivatives.accuracy)
-            self.linearizations += 1
-        return self._linear
+    def columns(self, values: np.ndarray, rough: bool = False) -> Array:
+        every = self.complete(values)
+        here = self.prediction(values) if isinstance(self.derivatives, Differences) else None
+        if (columns := self.derivatives.columns(every, here, rough)) is None:
+            self.derivatives = self._differences(every)
+            return self.columns(values)
+        return columns
+
+    def _differences(self, values: np.ndarray) -> Differences:
+        return Differences(self.model, self.free, values, self.all_limits)
+
+    def linearize(self, values: np.ndarray, rough: bool = False) -> Linearization:
+        columns = self.columns(values, rough)
+        self.linearizations += 1
+        limits = self.limits if self.is_bounded else None
+        is_rough = rough and isinstance(self.derivatives, Differences)
+        return Linearization(values.copy(), columns, self.derivatives.accuracy, limits, is_rough)
 
     def sharpened(self, linear: Linearization) -> Linearization:
-        """With a better Jacobian, if its condition asks for one and there is one."""
-        is_rough = linear.condition * linear.accuracy > TOLERATED_ERROR
-        if is_rough and self.derivatives.sharpen(self.complete(linear.values)):
-            self._linear = None
-        return self.linearize(linear.values) if self._linear is None else linear
+        """With a better Jacobian, if the result needs one and there is one."""
+        if linear.is_rough and not self.may_be_rough(linear):
+            linear = self.linearize(linear.values)
+        is_blurred = not linear.is_rough and linear.condition * linear.accuracy > TOLERATED_ERROR
+        if is_blurred and self.derivatives.sharpen(self.complete(linear.values)):
+            return self.linearize(linear.values)
+        return linear
+
+    def may_be_rough(self, linear: Linearization) -> bool:
+        """On many points, forward differences leave five digits and halve the wait."""
+        return linear.points >= MANY_POINTS and linear.condition * linear.accuracy < 1e-5
 
     def first_linearization(self, label: str) -> Linearization:
         if not (linear := self.linearize(self.start)).is_finite:

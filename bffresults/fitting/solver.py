@@ -18,9 +18,11 @@ from .objective import Objective
 METHODS, METHOD_ITERATIONS = ("lm", "trf", "dogbox"), 2000
 TOLERANCE = 1e-14
 # The work ends at a step this small: relative to each parameter, and in standard deviations.
-SETTLED_SHARE, SETTLED_DISTANCE = 1e-8, 1e-4
+SETTLED_SHARE, SETTLED_DISTANCE = 3e-8, 1e-4
 # A solver that can go no further has converged, if the optimum is within this many deviations.
 STALLED_DISTANCE = 1.0
+# A step that lowers χ² by less than this is close to the end, and calls for a precise Jacobian.
+CLOSE_GAIN = 1e-8
 POLISHING_STEPS = 60
 
 
@@ -37,8 +39,7 @@ class _Leave(Exception):  # noqa: N818 (it is no error)
 
 def solve(objective: Objective, start: Linearization, max_iter: int) -> Solution:
     best, iterations = Solution(start, "failed", 0), 0
-    is_bounded = np.isfinite(objective.limits).any()
-    for method in METHODS[: 3 if is_bounded else 2]:
+    for method in METHODS[: 3 if objective.is_bounded else 2]:
         before, allowed = objective.linearizations, min(max_iter - iterations, METHOD_ITERATIONS)
         linear = _minimize(objective, start, method, before + allowed)
         linear = _polish(objective, objective.sharpened(linear), before + allowed)
@@ -62,7 +63,7 @@ def solve(objective: Objective, start: Linearization, max_iter: int) -> Solution
 
 def distance(objective: Objective, linear: Linearization, least_scatter: float = 0) -> float:
     """From the optimum of the linear problem, in standard deviations."""
-    length = linear.length(linear.step(objective.limits))
+    length = linear.step_length
     left = math.sqrt(max(linear.norm**2 - length**2, 0) / max(linear.points - linear.rank, 1))
     if length <= 10 * objective.rounding(linear):
         return 0
@@ -70,11 +71,10 @@ def distance(objective: Objective, linear: Linearization, least_scatter: float =
 
 
 def _is_settled(objective: Objective, linear: Linearization) -> bool:
-    step = linear.step(objective.limits)
-    if linear.length(step) > SETTLED_DISTANCE * linear.scatter:
-        return linear.length(step) <= objective.rounding(linear) / math.sqrt(linear.points)
+    if linear.step_length > SETTLED_DISTANCE * linear.scatter:
+        return linear.step_length <= objective.rounding(linear) / math.sqrt(linear.points)
     sizes = np.maximum(abs(linear.values), linear.scatter * np.linalg.norm(linear.factor, axis=1))
-    return bool((abs(step) <= SETTLED_SHARE * sizes).all())
+    return bool((abs(linear.step) <= SETTLED_SHARE * sizes).all())
 
 
 def _minimize(objective: Objective, start: Linearization, method: str, last: int) -> Linearization:
@@ -85,24 +85,37 @@ def _minimize(objective: Objective, start: Linearization, method: str, last: int
     sizes = np.where(start.values != 0, abs(start.values), start.norm / start.lengths)
     units = np.exp2(np.log2(np.where(np.isfinite(sizes), sizes, 1)).round())
     lower, upper = objective.limits.T
-    latest, padding = start, np.zeros(len(units) + 1)
+    must_watch_bounds = method == "lm" and objective.is_bounded
+    latest, tried, norm = start, b"", start.norm
 
     def residuals(scaled: np.ndarray) -> np.ndarray:
+        nonlocal tried, norm
         values = scaled * units
-        if method == "lm" and ((values < lower) | (values > upper)).any():
+        if must_watch_bounds and ((values < lower) | (values > upper)).any():
             raise _Leave
-        is_known = (values == latest.values).all()
-        norm = (latest.norm if is_known else objective.norm(values)) / start.norm
-        padding[0] = norm if norm < 1e100 else 1e100
-        return padding.copy()
+        tried = values.tobytes()
+        norm = latest.norm if tried == latest.values.tobytes() else objective.norm(values)
+        padded = np.zeros(len(units) + 1)
+        padded[0] = norm / start.norm if norm < 1e100 * start.norm else 1e100
+        return padded
 
     def jacobian(scaled: np.ndarray) -> np.ndarray:
         nonlocal latest
-        if ((values := scaled * units) != latest.values).any():
-            if not (linear := objective.linearize(values)).is_finite:
+        values = scaled * units
+        if (point := values.tobytes()) != latest.values.tobytes():
+            gain = (1 - (norm / latest.norm) ** 2) * latest.points if point == tried else 0
+            is_close = gain < CLOSE_GAIN
+            linear = objective.linearize(values, not is_close or objective.may_be_rough(latest))
+            if not linear.is_finite:
                 raise _Leave
-            is_slowing, latest = linear.norm > 0.999 * latest.norm, linear
-            if objective.linearizations >= last or (is_slowing and _is_settled(objective, linear)):
+            latest = linear
+            if objective.linearizations >= last or not linear.norm:
+                raise _Leave
+            if (
+                gain < 1
+                and (is_close or objective.may_be_rough(linear))
+                and _is_settled(objective, linear)
+            ):
                 raise _Leave
         return np.asarray(latest.jacobian * (units / -start.norm))
 
@@ -126,26 +139,21 @@ def _minimize(objective: Objective, start: Linearization, method: str, last: int
 def _polish(objective: Objective, linear: Linearization, last: int) -> Linearization:
     """χ² resolves half the digits of the optimum. Steps that keep shrinking find the rest."""
     for _ in range(POLISHING_STEPS):
-        step = linear.step(objective.limits)
-        values = linear.values + step
-        room = objective.limits - linear.values[:, None]
-        for side in range(2):
-            on_it = abs(step - room[:, side]) <= 1e-12 * abs(step)
-            values[on_it] = objective.limits[on_it, side]
-        values = values.clip(*objective.limits.T)
-        reaches_bound = (
-            (values != linear.values)[:, None] & (values[:, None] == objective.limits)
-        ).any()
+        # SciPy stays a little inside the bounds. A step onto one is taken however short it is.
+        values = linear.optimum
+        reaches_bound = objective.is_bounded and any(
+            ((values == side) & (linear.values != side)).any() for side in objective.limits.T
+        )
         if objective.linearizations >= last or (
-            _is_settled(objective, linear) and not reaches_bound
+            not reaches_bound and _is_settled(objective, linear)
         ):
             break
         if not objective.norm(values) <= linear.norm + 10 * objective.rounding(linear):
             break
-        after = objective.linearize(values)
+        after = objective.linearize(values, linear.is_rough)
         if not after.is_finite or after.rank < linear.rank:
             break
-        if after.length(after.step(objective.limits)) >= linear.length(step) and not reaches_bound:
+        if after.step_length >= linear.step_length and not reaches_bound:
             break
         linear = after
     return linear

@@ -126,7 +126,7 @@ def _between_points(subject: Subject, places: np.ndarray) -> tuple[Model, np.nda
         return None
     order = np.argsort(places)
     kept = order[np.linspace(0, len(order) - 1, min(len(order), CURVE_POINTS)).astype(int)]
-    grid = np.append(places[kept], np.linspace(places.min(), places.max(), CURVE_POINTS))
+    grid = np.union1d(places[kept], np.linspace(places.min(), places.max(), CURVE_POINTS))
 
     def like(array: Any) -> Any:
         shaped = grid.reshape(*array.shape[:-1], -1)
@@ -137,7 +137,10 @@ def _between_points(subject: Subject, places: np.ndarray) -> tuple[Model, np.nda
         model = Model(subject.model.function, finer, subject.arguments)
     except Exception:  # it was never asked to take other points
         return None
-    found, expected = as_numpy(model.first)[: len(kept)], subject.predicted[kept]
+    found, expected = (
+        as_numpy(model.first)[grid.searchsorted(places[kept])],
+        subject.predicted[kept],
+    )
     slack = 1e-5 * np.ptp(expected) + 100 * model.precision * abs(expected).max()
     return (model, grid) if (abs(found - expected) <= slack).all() else None
 
