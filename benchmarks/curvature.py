@@ -63,15 +63,16 @@ class Point(torch.nn.Module):
 
 
 def stochastic(log_prob, point):
-    def loss(prediction, _):
-        return -log_prob(prediction[0])
+    class Loss(torch.nn.Module):
+        reduction = "sum"
 
-    loss.reduction = "sum"
+        def forward(self, prediction, _):
+            return -log_prob(prediction[0])
 
     def peer():
         module, nothing = Point(point), point.new_zeros(1, 1)
         operator = curvlinops.HessianLinearOperator(
-            module, loss, [module.point], [(nothing, nothing)], check_deterministic=False
+            module, Loss(), [module.point], [(nothing, nothing)], check_deterministic=False
         )
         return curvlinops.hutchinson_diag(operator, 100)
 

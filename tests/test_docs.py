@@ -48,6 +48,13 @@ def test_shell_examples(folder):
         assert (folder / name).exists()
 
 
+def assert_each_figure_once(notebook):
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        images = [output for output in cell.outputs if "image/png" in output.get("data", ())]
+        assert len(images) == cell.source.count(".plot_"), cell.source
+        assert not [output for output in cell.outputs if output.get("name") == "stderr"]
+
+
 def test_the_tour_runs_and_shows_each_figure_once(folder, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
     monkeypatch.setenv("TMPDIR", str(folder))
@@ -60,10 +67,16 @@ def test_the_tour_runs_and_shows_each_figure_once(folder, monkeypatch):
     ):
         tour.cells.append(nbformat.v4.new_code_cell(source))
     nbclient.execute(tour, cwd=str(folder / "examples"))
-    for cell in (cell for cell in tour.cells if cell.cell_type == "code"):
-        images = [output for output in cell.outputs if "image/png" in output.get("data", ())]
-        assert len(images) == cell.source.count(".plot_"), cell.source
-        assert not [output for output in cell.outputs if output.get("name") == "stderr"]
+    assert_each_figure_once(tour)
+
+
+@pytest.mark.parametrize("name", ["residuals", "three-uncertainties"])
+def test_the_lessons_run_and_are_stored_with_their_figures(name, folder, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    stored, fresh = (nbformat.read(ROOT / "examples" / f"{name}.ipynb", 4) for _ in range(2))
+    nbclient.execute(fresh, cwd=str(folder))
+    for notebook in (stored, fresh):
+        assert_each_figure_once(notebook)
 
 
 def test_specs_example(folder):

@@ -18,8 +18,8 @@ from .solves import Solves, Stop
 from .widths import Widths, unit_scale
 
 DIAGONAL_PRODUCTS = 100
-# Probes take the finest accuracy that leaves plenty of them.
-PLENTY_OF_PROBES, FEWEST_PROBES = 80, 4
+# The solves get each next accuracy if that still leaves so many probes.
+WANTED_PROBES, FEWEST_PROBES = (28, 64, 80, 80), 4
 # With products to spare, a few probes come first. Variances with errors below this end the work.
 TRIAL_PROBES, GOOD_ENOUGH = 32, 5e-3
 # The most soft directions that are treated exactly, and the most values that they may hold.
@@ -35,9 +35,9 @@ def marginal_widths(hessian: Hessian, budget: int, rng: np.random.Generator) -> 
     try:
         stops, solution = solves.pilot(rng)
         if gradient.norm() > 1e-8:
-            (step,) = solves.roughly(gradient[None], stops[0], solves.left // 10)
+            (step,) = solves.roughly(gradient[None], stops[1], solves.left // 10)
         known: Tensor | float = 0
-        if (soft := _soft_directions(solves, stops[0], solution, rng)) is not None:
+        if (soft := _soft_directions(solves, stops[1], solution, rng)) is not None:
             known = solves.deflate(soft)
             stops, _ = solves.pilot(rng)
         rest = _variances(solves, stops, known, rng)
@@ -81,12 +81,13 @@ def _soft_directions(
 def _variances(
     solves: Solves, stops: list[Stop], known: Tensor | float, rng: np.random.Generator
 ) -> Estimate:
-    if solves.left >= 4 * TRIAL_PROBES * stops[1].allowance + 6 * stops[3].allowance:
-        found = _probe(solves, stops[1], stops[3], TRIAL_PROBES, rng)
+    if solves.left >= 4 * TRIAL_PROBES * stops[2].allowance + 6 * stops[4].allowance:
+        found = _probe(solves, stops[2], stops[4], TRIAL_PROBES, rng)
         ratios = (found.errors / (found.values + known).abs()).nan_to_num(0)
         if ratios.median() < GOOD_ENOUGH and (ratios > 10 * GOOD_ENOUGH).float().mean() < 0.01:
             return found
-    level = sum(solves.left >= PLENTY_OF_PROBES * stop.allowance for stop in stops[1:-1])
+    finer = zip(WANTED_PROBES, stops[1:-1], strict=True)
+    level = sum(solves.left >= wanted * stop.allowance for wanted, stop in finer)
     stop, careful = stops[level], stops[min(level + 2, len(stops) - 1)]
     repeats = repeat_count(solves.left // stop.allowance, solves.hessian.size)
     count = (solves.left - repeats * careful.allowance) // stop.allowance

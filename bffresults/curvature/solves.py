@@ -15,7 +15,7 @@ from .widths import flat_limit
 # The pilot's last residual. Its right-hand side has about 1 along every direction.
 PILOT_RESIDUAL = 3e-3
 # The relative errors of the elements of a solution, at which a solve may stop.
-ACCURACIES = (3e-2, 1e-2, 3e-3, 1e-3, 3e-4)
+ACCURACIES = (0.1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4)
 
 
 @dataclass(frozen=True)
@@ -46,20 +46,20 @@ class Solves:
         """One solve, so far that no soft direction can hide: a stop for each accuracy, and it."""
         solver = self._solver(random_signs(self.hessian.point, rng)[None])
         history: list[tuple[Stop, Tensor]] = []
-        recorded = 0.2
+        due = 1.0
         while solver.remainder > PILOT_RESIDUAL / math.sqrt(self.hessian.size):
             if self.left <= 0:
                 raise self.too_slow(solver.solutions[0])
             solver.step()
-            if solver.remainder < recorded / 2:
-                recorded = solver.remainder
-                history.append((Stop(solver.steps, recorded), solver.solutions[0].clone()))
+            if solver.steps >= due and solver.remainder < 0.7:
+                due = 1.18 * solver.steps
+                history.append((Stop(solver.steps, solver.remainder), solver.solutions[0].clone()))
         final = solver.solutions[0]
         history.append((Stop(max(solver.steps, 1), solver.remainder), final))
         sizes, errors = (final.abs() + final.abs().median()).clamp(min=1), []
         for stop, solution in history:
             gaps = ((final - solution) / sizes).abs()
-            errors.append((stop, max(float(gaps.square().mean().sqrt()), float(gaps.max()) / 10)))
+            errors.append((stop, max(float(gaps.square().mean().sqrt()), float(gaps.max()) / 5)))
         return [next(s for s, error in errors if error <= most) for most in ACCURACIES], final
 
     def roughly(self, sides: Tensor, stop: Stop, most: int) -> Tensor:
@@ -81,7 +81,7 @@ class Solves:
             if solver.remainder <= slack * stop.remainder:
                 break
             solver.step()
-        if solver.remainder > max(min(10 * stop.remainder, 0.3), 1e-3):
+        if solver.remainder > max(min(10 * stop.remainder, 0.3), 2 * stop.remainder, 1e-3):
             raise self.too_slow(solver.solutions.square().sum(0).sqrt())
         return solver.solutions
 

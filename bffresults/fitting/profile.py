@@ -41,8 +41,9 @@ class Profile:
         self._refit = Refit(objective, linear, chosen, unit)
         self._factor = unit * linear.factor
         self._solved = [(np.zeros((1, linear.rank)), linear.values[None])]
-        self.best = linear.values[self._chosen]
-        triangle = np.linalg.qr(self._factor[self._chosen].T, mode="r")
+        self.best, self._limits = linear.values[self._chosen], objective.limits[self._chosen]
+        triangle = np.linalg.qr(self._factor[self._chosen].T)[1]
+        triangle *= np.where(triangle.diagonal() < 0, -1, 1)[:, None]
         self.root = np.pad(triangle, ((0, count - len(triangle)), (0, 0))).T
         """Lower triangular; its square is the covariance of the chosen."""
         if has_sigma:
@@ -52,33 +53,34 @@ class Profile:
 
     def surface(self, ranges: np.ndarray | None) -> Surface:
         """Over ``ranges`` ``(k, 2)``; by default wide enough for the highest level."""
-        axes = np.eye(len(self.best))
         if ranges is not None:
-            return self._refined(axes, ranges - self.best[:, None])
-        limits = self._objective.limits[self._chosen] - self.best[:, None]
-        reach = 1.25 * math.sqrt(min(self.levels[-1], 100)) * np.array([-1, 1])
-        ends, is_closed = self._widened(self.root, np.tile(reach, (len(axes), 1)), np.inf * reach)
-        corners = self._grid(self.root, ends, 2) - self.best
-        if is_closed and ((corners > limits[:, 0]) & (corners < limits[:, 1])).all():
-            return self._refined(self.root, ends)
-        # A region that is open or cut must end at the frame, which takes a rectangle.
-        ends = np.outer(np.linalg.norm(self.root, axis=1), reach).clip(limits[:, :1], limits[:, 1:])
-        return self._refined(axes, self._widened(axes, ends, limits)[0])
+            return self._refined(np.eye(len(ranges)), ranges - self.best[:, None])
+        ends, is_open = self._widened(axes := self.root)
+        # An open region must run off the frame, and the slanted side of a grid would seem its end.
+        if is_open[1:].any():
+            ends, _ = self._widened(axes := np.diag(np.linalg.norm(self.root, axis=1)))
+        return self._refined(axes, ends)
 
-    def _widened(
-        self, axes: np.ndarray, ends: np.ndarray, limits: np.ndarray
-    ) -> tuple[np.ndarray, bool]:
-        """Grown on each side on which the highest level is still open, and whether it closed."""
+    def _widened(self, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The grid's ends in units of ``axes``, and on which the highest level is still open."""
+        reach = 1.25 * math.sqrt(min(self.levels[-1], 100))
+        ends = np.tile([-reach, reach], (len(axes), 1))
         size = SIZES[3] if self._cost(SIZES[3]) <= WORK else SIZES[0]
+        room = (self._limits - self.best[:, None])[0] / axes[0, 0] * (1 + 1e-9)
         for _ in range(WIDENINGS):
-            grid, wider = self._grid(axes, ends, size), ends.copy()
+            ends[0] = ends[0].clip(*room)
+            grid, is_open = self._grid(axes, ends, size), np.zeros(ends.shape, bool)
             for axis, side in itertools.product(range(len(ends)), (0, -1)):
-                if (self._rises(grid.take([side], axis)) < 1.1 * self.levels[-1]).any():
-                    wider[axis, side] *= 1.5
-            if ((wider := wider.clip(limits[..., :1], limits[..., 1:])) == ends).all():
-                return ends, True
-            ends = wider
-        return ends, False
+                edge = grid.take([side], axis)
+                is_within = edge[..., axis] != self._limits[axis, side]
+                is_open[axis, side] = (
+                    is_within & (self._rises(edge) < 1.1 * self.levels[-1])
+                ).any()
+            if not is_open.any():
+                break
+            ends[is_open] *= 1.5
+        ends[0] = ends[0].clip(*room)
+        return ends, is_open
 
     def _refined(self, axes: np.ndarray, ends: np.ndarray) -> Surface:
         rises = self._rises(self._grid(axes, ends, SIZES[0]))
@@ -100,12 +102,13 @@ class Profile:
         )
 
     def _grid(self, axes: np.ndarray, ends: np.ndarray, size: int) -> np.ndarray:
+        """Points beyond a bound fall onto it."""
         lines = np.meshgrid(*(np.linspace(low, high, size) for low, high in ends), indexing="ij")
-        points: np.ndarray = self.best + np.stack(lines, -1) @ axes.T
+        points: np.ndarray = (self.best + np.stack(lines, -1) @ axes.T).clip(*self._limits.T)
         return points
 
     def _rises(self, points: np.ndarray) -> np.ndarray:
-        """Infinite where the model is not finite. Points beyond a bound count as on it."""
+        """Infinite where the model is not finite."""
         linear, limits = self._linear, self._objective.limits
         flat = points.reshape(-1, len(self.best))
         # The others start where the linear problem has them, or where a neighbour found them.

@@ -207,7 +207,7 @@ def _regions(
         entries.append((line(**far_look), Markup(f"Δχ² = {', '.join(map(str, far))}")))
     every = shown = surface.points.reshape(-1, 2)
     if not is_ranged:
-        shown = every[rises.ravel() <= 1.3 * profile.levels[-1]]
+        shown = np.vstack([profile.best, every[rises.ravel() <= 1.3 * profile.levels[-1]]])
     # No margin beyond the grid: an open region would seem to end there.
     windows = [
         resolvable(*np.clip(window(some), column.min(), column.max()))
