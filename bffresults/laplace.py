@@ -44,7 +44,7 @@ def uncertainty(results: "Results", log_prob: Callable[[Any], Any]) -> Table:
         raise ValueError("The run's MAP is not finite; see check().")
     weights, offsets, limits = _linear_rows(results)
     is_free = (limits[:, 0] < limits[:, 1])[: len(start)]
-    states = _likely_states(results)
+    states, heights = _likely_states(results)
     axes = _axes(states, is_free)
     # Far enough inside that a test of the bounds in float32 agrees.
     blur = np.abs(weights) @ np.abs(start) + np.abs(offsets)
@@ -56,6 +56,7 @@ def uncertainty(results: "Results", log_prob: Callable[[Any], Any]) -> Table:
 
     with differentiating():
         surface = Surface(log_prob, frame, start, results.chain.device)
+        _warn_if_another(surface, frame, states, heights)
         optimum = refine(surface, frame, start)
     values = weights @ optimum.state + offsets
     slack = np.minimum(values - limits[:, 0], limits[:, 1] - values)
@@ -96,15 +97,34 @@ def _linear_rows(results: "Results") -> tuple[np.ndarray, np.ndarray, np.ndarray
     return weights, offsets, limits
 
 
-def _likely_states(results: "Results") -> np.ndarray:
+def _likely_states(results: "Results") -> tuple[np.ndarray, np.ndarray]:
     """The likelier half of the states, which leaves out burn-in and lost walkers."""
     chain, log_prob = results.chain.flatten(0, 1), results.log_prob.flatten()
     spread = np.linspace(0, len(chain) - 1, min(len(chain), FRAME_STATES)).astype(int)
     index = np.append(spread, results._map_index())
     states, heights = (tensor[index].double().cpu().numpy() for tensor in (chain, log_prob))
     is_finite = np.isfinite(states).all(1) & np.isfinite(heights)
-    likely: np.ndarray = states[is_finite & (heights >= np.median(heights[is_finite]))]
-    return likely
+    is_likely = is_finite & (heights >= np.median(heights[is_finite]))
+    return states[is_likely], heights[is_likely]
+
+
+def _warn_if_another(
+    surface: Surface, frame: Frame, states: np.ndarray, heights: np.ndarray
+) -> None:
+    """The run knows its sampler's function at every state, up to a constant."""
+    inside = np.flatnonzero((states @ frame.normals.T <= frame.limits).all(1))
+    if len(chosen := inside[:: max(len(inside) // 16, 1)]) < 3:
+        return
+    with np.errstate(invalid="ignore"):
+        gaps = surface.values(states[chosen]) - heights[chosen]
+        spread = np.median(abs(gaps - np.median(gaps)))
+    if not spread <= 0.02 + 0.02 * heights.std() + 1e-6 * abs(heights).max():
+        warnings.warn(
+            f"log_prob differs from the run's own by about {spread:.2g}, beyond a constant. Is a "
+            "prior missing, or does it take other columns than the chain's?",
+            BffResultsWarning,
+            stacklevel=3,
+        )
 
 
 def _axes(states: np.ndarray, is_free: np.ndarray) -> np.ndarray:
@@ -155,7 +175,7 @@ def _spreads(
 def _row(
     optimum: float, laplace: float, on_bound: bool, summary: dict[str, float], error: float
 ) -> list[Any]:
-    std, slack = summary["std"], ERRORS * np.nan_to_num(error)
+    std, slack = summary["std"], min(ERRORS * np.nan_to_num(error), summary["std"] / 3)
     same_width = min(std / RATIO, std - slack) <= laplace <= max(std * RATIO, std + slack)
     agree = same_width and abs(optimum - summary["mean"]) <= SHIFT * std
     return [optimum, laplace, std, "on a bound" if on_bound else "" if agree else "disagree"]

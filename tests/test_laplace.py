@@ -107,13 +107,20 @@ def test_a_uniform_prior_is_a_bound_and_an_exponential_has_no_curvature(lib, rng
         [rng.exponential(size=(500, 4)), rng.normal(size=(500, 4)), np.ones((500, 4))]
     )
     prior = [bff.Prior("uniform", 0, 99), bff.Prior("normal", 0, 1), bff.Prior("normal", 0, 1)]
-    run = bff.Results(chain, -chain[..., 0], prior=prior, names=list("abc"), bounds={"c": (1, 1)})
+    run = bff.Results(
+        chain,
+        -chain[..., 0] - chain[..., 1] ** 2 / 2,
+        prior=prior,
+        names=list("abc"),
+        bounds={"c": (1, 1)},
+    )
     table = run.uncertainty(lambda s: lib.where(s[:, 0] >= 0, -s[:, 0] - s[:, 1] ** 2 / 2, -np.inf))
     assert_allclose(column(table, "optimum"), [0, 0, 1], atol=1e-6)
     assert_allclose(column(table, "uncertainty"), [np.inf, 1, 0], rtol=1e-5)
     assert column(table, "flag")[:2] == ["on a bound", ""]
 
 
+@pytest.mark.filterwarnings("ignore:log_prob differs")
 @pytest.mark.parametrize("kind", [np.asarray, torch.as_tensor])
 def test_a_flat_direction_reaches_the_implicit_charge(kind):
     with pytest.warns(
@@ -136,3 +143,26 @@ def test_a_flat_direction_reaches_the_implicit_charge(kind):
 def test_a_wrong_function(log_prob, message):
     with pytest.raises(ValueError, match=message):
         water_run().uncertainty(log_prob)
+
+
+def test_another_function_than_the_samplers():
+    with pytest.warns(bff.BffResultsWarning, match="differs from the run's own"):
+        water_run().uncertainty(lambda states: 1.3 * in_numpy(states))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_heavy_tails_always_disagree(seed):
+    chain = np.random.default_rng(seed).standard_cauchy((1000, 4, 1))
+    run = bff.Results(chain, -np.log1p(chain[..., 0] ** 2))
+    (row,) = run.uncertainty(lambda states: -np.log1p(states[:, 0] ** 2)).values()
+    assert (row["uncertainty"], row["flag"]) == (pytest.approx(0.5**0.5, rel=1e-3), "disagree")
+
+
+@pytest.mark.filterwarnings("ignore:log_prob differs")
+def test_noise_is_outgrown_or_refused(rng):
+    def noisy(size):
+        return water_run().uncertainty(lambda states: rng.normal(in_numpy(states), size))
+
+    assert noisy(1e-3)["charge H"]["uncertainty"] == pytest.approx(0.02, rel=0.05)
+    with pytest.raises(ValueError, match="too much for finite differences"):
+        noisy(0.1)

@@ -7,16 +7,18 @@ from torch import Tensor
 from ..checks.verdict import Problem
 
 SENTENCES = {
-    "saddle": "This is no maximum: log_prob curves upward along a direction of {names}, so their "
-    "uncertainties are NaN. Optimise further, and check that log_prob is not a loss.",
-    "flat": "log_prob is flat along a direction of {names}, so their marginal uncertainties are "
-    "infinite. Fix one of them, or add a prior.{precision}",
+    "saddle": "This is no maximum: log_prob curves upward along a direction of {names}, which "
+    "leaves NaN for the uncertainty. Find the maximum, and check that log_prob is not a loss.",
+    "flat": "log_prob is flat along a direction of {names}, which makes the marginal uncertainty "
+    "infinite. Fix a parameter, or add a prior.{precision}",
     "away": "This is not the optimum: {names} would move by up to {most:.2g} standard deviations. "
-    "The uncertainties describe the curvature here. Optimise further.",
-    "unresolved": "The estimates for {names} came out below zero within their errors, so they are "
-    "NaN. Raise max_iter.",
+    "The curvature there may differ.",
+    "unsteady": "The curvature along a direction of {names} depends on how near the point is to "
+    "the optimum, so the uncertainties are NaN. Optimise further, or raise max_iter.",
+    "unresolved": "The estimate is not above zero for {names}, which leaves NaN. That is noise or "
+    "a saddle: raise max_iter.",
     "rough": "The estimates for {names} have errors above 10 %; see .error. Raise max_iter.",
-    "transform": "The transform has no finite, non-zero slope at {names}, so they are NaN.",
+    "transform": "The transform has no finite, non-zero slope at {names}, which leaves NaN.",
 }
 
 

@@ -10,8 +10,21 @@ from .widths import Widths, conditional, flat_limit, unit_scale
 
 Remeasure = Callable[[Tensor, Tensor], Tensor | None]
 """A step and directions (k, size) → the curvature along each after that step, if it can be had."""
-# A larger curvature than this, between parameters of unit curvature, is no artefact.
+# Between parameters of unit curvature, a larger curvature than this is no artefact of the point.
 SOFT = 0.1
+# The change of a curvature, between the point and the floor of its valley, that does not matter.
+STEADY = 0.03
+
+
+class OffTheFloorError(Exception):
+    """A soft curvature partly stems from the gradient that the optimiser left.
+
+    Beside the floor of a curved valley, as in the model a·b·x, the direction along it has a small
+    curvature of either sign, however near the floor is. ``step`` leads down to it.
+    """
+
+    def __init__(self, step: Tensor, weights: Tensor) -> None:
+        self.step, self.weights = step, weights
 
 
 def dense_widths(
@@ -25,12 +38,11 @@ def dense_widths(
     """``matrix`` is float64, and is overwritten."""
     diagonal, gradient = matrix.diagonal().clone(), gradient.double()
     scale = unit_scale(diagonal)
-    peak = _Peak(matrix.mul_(scale).mul_(scale[:, None]), gradient * scale, precision)
-    if remeasure is not None:
-        peak.remeasure = lambda step, directions: remeasure(step * scale, directions * scale)
+    matrix.mul_(scale).mul_(scale[:, None])
+    peak = _Peak(matrix, gradient * scale, precision, scale, remeasure)
     covariance, step, saddle, flat = peak.factorized(marginal) or peak.decomposed()
 
-    widths = conditional(diagonal, torch.zeros_like(diagonal), gradient)
+    widths = conditional(diagonal, none := torch.zeros_like(diagonal), none, gradient)
     distances = (gradient * widths.values).abs()
     if marginal and covariance is not None:
         widths.covariance = covariance.mul_(scale).mul_(scale[:, None])
@@ -48,10 +60,20 @@ def dense_widths(
 class _Peak:
     """Both methods give the covariance, the Newton step, and the weights of saddle and flat."""
 
-    def __init__(self, matrix: Tensor, gradient: Tensor, precision: float) -> None:
+    def __init__(
+        self,
+        matrix: Tensor,
+        gradient: Tensor,
+        precision: float,
+        scale: Tensor,
+        remeasure: Remeasure | None,
+    ) -> None:
         self.matrix, self.gradient = matrix, gradient
+        self._scale, self._remeasure = scale, remeasure
         self.limit = flat_limit(precision) * max(float(matrix.norm(dim=1).max()), 1)
-        self.remeasure: Remeasure = lambda *_: None
+        # Further out than a standard deviation, the point is simply not the optimum.
+        is_near = remeasure is not None and gradient.abs().max() < 1
+        self._suspect = min(SOFT, float(gradient.norm()) / STEADY) if is_near else 0
 
     def factorized(self, invert: bool) -> tuple[Tensor | None, Tensor, Tensor, Tensor] | None:
         """The quick way, or None if the peak has a defect."""
@@ -71,8 +93,12 @@ class _Peak:
         softest = softest / softest.norm()
         image = solve(softest[:, None]).T
         curvature = (image @ softest) / image.square().sum()
-        if curvature <= self.limit or self._are_valleys(step, curvature, image / image.norm()):
+        if curvature <= self.limit:
             return None
+        if curvature < self._suspect:
+            image /= image.norm()
+            if self._are_unsteady(step - (image @ step) * image[0], curvature, image).any():
+                return None
         none = torch.zeros_like(step)
         return torch.cholesky_inverse(factor).T if invert else None, step, none, none
 
@@ -81,34 +107,31 @@ class _Peak:
         curvatures, axes = torch.linalg.eigh(self.matrix)
         slopes = self.gradient @ axes
         is_flat = curvatures.abs() <= self.limit
-        is_flat |= self._are_valleys(
-            -axes @ (slopes / curvatures).where(~is_flat, 0), curvatures, axes.T
-        )
+        if (is_suspect := ~is_flat & (curvatures.abs() < self._suspect)).any():
+            step = -axes @ (slopes / curvatures).where(
+                curvatures >= max(self._suspect, self.limit), 0
+            )
+            suspects = axes[:, is_suspect]
+            if (unsteady := self._are_unsteady(step, curvatures[is_suspect], suspects.T)).any():
+                shares = suspects[:, unsteady].square().sum(1)
+                raise OffTheFloorError(
+                    step * self._scale, shares.where(shares > shares.max() / 10, 0)
+                )
         is_saddle = (curvatures < 0) & ~is_flat
         inverse = curvatures.reciprocal().where(~is_flat & ~is_saddle, 0)
         covariance = (axes * inverse) @ axes.T
 
-        def weights(chosen: Tensor, blur: Tensor) -> Tensor:
+        def weights(chosen: Tensor) -> Tensor:
             """Rounding leaks a little of every parameter into each axis, but less than this."""
-            shares = axes[:, chosen].square()
-            concerned = (shares / blur[chosen]).sum(1) > covariance.diagonal() / 2
-            return torch.where(concerned, shares.sum(1), 0)
+            shares: Tensor = axes[:, chosen].square().sum(1)
+            return shares.where(shares > self.limit * covariance.diagonal() / 2, 0)
 
-        flat = weights(is_flat, curvatures.abs().clamp(min=self.limit))
-        saddle = weights(is_saddle, torch.full_like(curvatures, self.limit))
-        return covariance, -axes @ (slopes * inverse), saddle, flat
+        return covariance, -axes @ (slopes * inverse), weights(is_saddle), weights(is_flat)
 
-    def _are_valleys(self, step: Tensor, curvatures: Tensor, directions: Tensor) -> Tensor:
-        """Whether these curvatures only stem from the gradient that the optimiser left.
-
-        Beside the floor of a curved valley, as in the model a·b·x, the direction along it has a
-        small curvature of either sign. One Newton step takes that away.
-        """
-        distance = float((step @ self.gradient).abs().sqrt())
-        sizes = curvatures.abs()
-        suspects = (sizes > self.limit) & (sizes < min(SOFT, 4 * distance))
-        after = self.remeasure(step, directions[suspects]) if suspects.any() else None
-        valleys = torch.zeros_like(suspects)
-        if after is not None:
-            valleys[suspects] = after.abs() < sizes[suspects] / 4
-        return valleys
+    def _are_unsteady(self, step: Tensor, curvatures: Tensor, directions: Tensor) -> Tensor:
+        assert self._remeasure is not None
+        after = self._remeasure(step * self._scale, directions * self._scale)
+        if after is None:
+            return torch.zeros_like(curvatures, dtype=torch.bool)
+        changes: Tensor = (after - curvatures).abs()
+        return changes.gt(STEADY * curvatures.abs() + self.limit / 4)

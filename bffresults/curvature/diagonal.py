@@ -23,7 +23,9 @@ def estimate_diagonal(
     scale, rough = _equilibrate(hessian, int(SCALING_SHARE * products), rng)
     found = probe(scaled(hessian, scale), hessian, products - (hessian.count - before), rng)
     hessian.require_finite(found.values, "second derivative")
-    found = Estimate(found.values / scale / scale, found.errors / scale / scale)
+    found = Estimate(
+        *(part / scale / scale for part in (found.values, found.errors, found.couplings))
+    )
     return found if rough is None else _blended(found, rough), scale
 
 
@@ -65,4 +67,8 @@ def _blended(found: Estimate, rough: Tensor) -> Estimate:
     ratio = float((differences / found.errors).nan_to_num(0).square().mean())
     # The mean square is 1 + ratio of the variances, and the rough one has far fewer probes.
     weight = 1 / max(ratio, 5)
-    return Estimate(found.values + weight * differences, found.errors * (1 - weight) ** 0.5)
+    errors = found.errors * (1 - weight) ** 0.5
+    # The couplings to other classes cannot explain this much: the row's main one is a classmate.
+    is_hit = differences.abs() > 3 * found.couplings + 100 * errors
+    errors = errors.where(~is_hit, differences.abs())
+    return Estimate(found.values + weight * differences, errors, found.couplings)

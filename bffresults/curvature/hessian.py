@@ -79,6 +79,12 @@ class Hessian:
             matrix[span] = rows
         self.require_finite(matrix.diagonal(), "second derivative")
         self.require_finite(matrix.sum(1), "second derivative")
+        sizes = matrix.diagonal().abs()
+        if (is_faint := (sizes > 0) & (sizes < torch.finfo(self.point.dtype).tiny)).any():
+            raise ValueError(
+                f"The curvature for {self.layout.concerned(is_faint)[1]} underflows in "
+                f"{self.point.dtype}. Use float64, or other units."
+            )
         return matrix
 
     def diagonal(self) -> Tensor:
@@ -92,7 +98,8 @@ class Hessian:
         if not (finite := values.isfinite()).all():
             raise ValueError(
                 f"The {what} of log_prob is not finite for {self.layout.concerned(~finite)[1]}. "
-                "Look for a root, norm or logarithm at zero, also in a branch of torch.where."
+                "Look for a root, norm or logarithm at zero, also in a branch of torch.where; "
+                "or for units too extreme for the dtype."
             )
 
     def _products(self, vectors: Tensor) -> Tensor:

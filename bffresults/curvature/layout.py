@@ -3,7 +3,7 @@
 import bisect
 import functools
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,8 @@ class Layout:
 
 def flatten(params: Any) -> tuple[Tensor, Layout]:
     """A copy of all values as one vector, in a dtype that holds each of them."""
+    if isinstance(params, torch.nn.Module | Iterator):
+        raise TypeError("params must be a tensor or a dict, as dict(module.named_parameters()) is.")
     is_named = isinstance(params, Mapping)
     given = fields.mapping(params, "params") if is_named else {UNNAMED: params}
     tensors = {name: _floats(value, name) for name, value in given.items()}

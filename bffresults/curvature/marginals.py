@@ -20,8 +20,9 @@ from .widths import Widths, unit_scale
 DIAGONAL_PRODUCTS = 100
 # The solves get each next accuracy if that still leaves so many probes.
 WANTED_PROBES, FEWEST_PROBES = (28, 64, 80, 80), 4
-# With products to spare, a few probes come first. Variances with errors below this end the work.
-TRIAL_PROBES, GOOD_ENOUGH = 32, 5e-3
+# With products to spare, two small sets of probes come first. If they agree, and the variances
+# have errors below this, the work ends.
+TRIAL_PROBES, GOOD_ENOUGH = (33, 43), 5e-3
 # The most soft directions that are treated exactly, and the most values that they may hold.
 DEFLATED, DEFLATED_VALUES = 64, 1 << 24
 
@@ -81,19 +82,52 @@ def _soft_directions(
 def _variances(
     solves: Solves, stops: list[Stop], known: Tensor | float, rng: np.random.Generator
 ) -> Estimate:
-    if solves.left >= 4 * TRIAL_PROBES * stops[2].allowance + 6 * stops[4].allowance:
-        found = _probe(solves, stops[2], stops[4], TRIAL_PROBES, rng)
-        ratios = (found.errors / (found.values + known).abs()).nan_to_num(0)
-        if ratios.median() < GOOD_ENOUGH and (ratios > 10 * GOOD_ENOUGH).float().mean() < 0.01:
-            return found
+    trials: list[Estimate] = []
+    for count in TRIAL_PROBES:
+        if solves.left < 4 * count * stops[2].allowance + 6 * stops[4].allowance:
+            break
+        trials.append(found := _probe(solves, stops[2], stops[4], count, rng))
+        sizes = (found.values + known).abs()
+        ratios = (found.errors / sizes).nan_to_num(0)
+        if ratios.median() > GOOD_ENOUGH and solves.left < 12 * count * stops[2].allowance:
+            break
+        is_good = (
+            ratios.median() < GOOD_ENOUGH and (ratios > 10 * GOOD_ENOUGH).float().mean() < 0.01
+        )
+        gaps = (trials[0].values - found.values).abs()
+        if len(trials) > 1 and is_good and (gaps <= 20 * GOOD_ENOUGH * sizes).all():
+            return _checked(found, trials[:1])
     finer = zip(WANTED_PROBES, stops[1:-1], strict=True)
     level = sum(solves.left >= wanted * stop.allowance for wanted, stop in finer)
     stop, careful = stops[level], stops[min(level + 2, len(stops) - 1)]
-    repeats = repeat_count(solves.left // stop.allowance, solves.hessian.size)
-    count = (solves.left - repeats * careful.allowance) // stop.allowance
-    if count < FEWEST_PROBES:
+
+    def affordable() -> int:
+        repeats = repeat_count(solves.left // stop.allowance, solves.hessian.size)
+        return (solves.left - repeats * careful.allowance) // stop.allowance
+
+    if (count := affordable()) < FEWEST_PROBES:
         raise solves.too_slow(None, solves.hessian.count + FEWEST_PROBES * stop.allowance)
-    return _probe(solves, stop, careful, count, rng)
+    found = _probe(solves, stop, careful, count, rng)
+    # Solves that were quicker than the pilot leave products for a check.
+    while len(trials) < 2 and (count := min(affordable(), int(0.8 * count))) > max(TRIAL_PROBES):
+        trials.append(_probe(solves, stop, careful, count, rng))
+    return _checked(found, trials)
+
+
+def _checked(found: Estimate, others: list[Estimate]) -> Estimate:
+    """Classmates that happen to be coupled are rarely classmates again among other classes."""
+    if not others:
+        return found
+    gaps = torch.stack([(other.values - found.values).abs() for other in others])
+    values, (gap, nearest) = found.values, gaps.min(0)
+    if len(others) == 1:  # either may be the wrong one
+        is_hit = gap > 5 * others[0].errors.hypot(found.errors)
+    else:
+        usual = (gap / values.abs()).nanmedian() * values.abs()
+        is_hit = gap > 5 * found.errors.maximum(4 * usual)
+        is_hit &= (others[0].values - others[1].values).abs() < gap / 10
+        values = values.where(~is_hit, others[0].values.where(nearest == 0, others[1].values))
+    return Estimate(values, found.errors.where(~is_hit, gap), found.couplings)
 
 
 def _probe(

@@ -25,6 +25,8 @@ Operator = Callable[[Tensor], Tensor]
 SINGLES_SHARE = 0.2
 # How many elements should be probed twice, and how few still tell anything.
 REPEATED, FEWEST_REPEATED = 100, 20
+# Smaller tensors have too few of them, and share a pool.
+OWN_POOL = 500
 # (mean |y|)² / mean y² is 0.64 in a dense row, and far less where a few neighbours dominate.
 DENSE_ROW = 0.4
 
@@ -33,6 +35,8 @@ DENSE_ROW = 0.4
 class Estimate:
     values: Tensor
     errors: Tensor
+    couplings: Tensor
+    """The norm of each row's entries in other classes."""
 
 
 def random_signs(like: Tensor, rng: np.random.Generator) -> Tensor:
@@ -71,6 +75,13 @@ def probe(
     singles = int(np.dot(sizes, is_single))
     repeats = repeat_count(count, size)
     shared = min(count - singles - repeats, size)
+    # Prime numbers of classes keep two sets of probes from having the same classmates.
+    while (
+        careful
+        and 20 < shared < size
+        and any(shared % k == 0 for k in range(2, math.isqrt(shared) + 1))
+    ):
+        shared -= 1
     classes, pools = _partition(hessian, is_single, shared)
 
     def sweep(start: int, stop: int, signs: Tensor, apply: Operator = operator) -> Tensor:
@@ -95,8 +106,11 @@ def probe(
         sweep(0, repeats, random_signs(like, rng) * random_sizes(like, rng)),
     )
     changes = (first[0] - again[0]).square()
-    if careful is not None:
-        changes += 2 * (first[0] - sweep(0, repeats, signs, careful)[0]).square()
+    lost = torch.zeros_like(like)
+    if careful is not None and repeats:
+        better = sweep(0, repeats, signs, careful)[0]
+        lost = _pooled(pools, (first[0] / better - 1).square().clamp(max=1))[0]
+        lost = lost.nan_to_num(float(lost.nan_to_num(0).max())).sqrt()[pools]
     values, squares, sums = sweep(repeats, shared, signs).add_(first)
     values += sweep(shared, shared + singles, signs)[0]
 
@@ -109,8 +123,8 @@ def probe(
         (first[1] + again[1]) / max(repeats, 1),
         max(1 - shared / (size - singles), 0.01),
     )
-    rounding = hessian.precision * (values.abs() + squares.sqrt())
-    return Estimate(values, variances.sqrt_().hypot_(rounding))
+    floor = (lost + hessian.precision) * values.abs() + hessian.precision * squares.sqrt_()
+    return Estimate(values, variances.sqrt_().hypot_(floor), squares)
 
 
 def _singles(sizes: list[int], room: int) -> list[bool]:
@@ -132,7 +146,7 @@ def _partition(hessian: Hessian, is_single: list[bool], shared: int) -> tuple[Te
         else:
             own, at_edge = index_classes(shape, shared, layout.starts[place])
         classes.append(own)
-        pools.append(4 * place + 2 * at_edge)
+        pools.append(4 * (place + 1) * (size >= OWN_POOL) + 2 * at_edge)
     device = hessian.point.device
     return (
         torch.from_numpy(np.concatenate(classes)).to(device),
@@ -147,18 +161,20 @@ def _shares_of_classmates(
 
     ``changes`` are the squared differences of elements probed twice, and NaN for the rest.
     ``elsewhere`` is what those probes gave in other rows. In a matrix of low rank all rows share
-    the luck of a probe, and the ratio of the two cancels it.
+    the luck of a probe, which must not pass for structure.
     """
-
-    def pool_means(squares: Tensor) -> tuple[Tensor, Tensor]:
-        ratios = squares / variances
-        is_used = ratios.isfinite()
-        counts = pools.bincount(is_used.to(ratios.dtype))
-        return pools.bincount(ratios.where(is_used, 0)) / counts, counts
-
-    own, counts = pool_means(changes)
-    shares = own / pool_means(elsewhere)[0]
+    own, counts = _pooled(pools, changes / variances)
+    shares, luck = own / 2, _pooled(pools, elsewhere / variances)[0] / 2
     # Classmates share their entries, so two of them count as one.
-    is_clear = (shares / unstructured).log().abs() > 3 * (4 / counts).sqrt()
-    is_clear &= (counts >= torch.where(shares < 1e-3, 6, FEWEST_REPEATED)) & shares.isfinite()
+    chance = 3 * (4 / counts).sqrt()
+    is_clear = counts >= torch.where(shares < 1e-3, 6, FEWEST_REPEATED)
+    for share in (shares, shares / luck):
+        is_clear &= (share / unstructured).log().abs() > chance
     return shares.where(is_clear, unstructured)[pools]
+
+
+def _pooled(pools: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """For each pool, the mean and the number of its finite values."""
+    is_used = values.isfinite()
+    counts = pools.bincount(is_used.to(values.dtype))
+    return pools.bincount(values.where(is_used, 0)) / counts, counts

@@ -17,6 +17,7 @@ from .layout import UNNAMED, Layout
 
 # Rows for one call of the user's function, which is used to an ensemble of walkers.
 BATCH = 256
+MOST_NOISE = 0.015
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,15 @@ class Surface:
         return torch.tensor(states, dtype=self._dtype, device=self._device)
 
     def _call(self, states: Any) -> Any:
-        values = self._log_prob(states)
+        rule = f"log_prob must take a batch (n, dim) and return (n,). For {tuple(states.shape)} it"
+        try:
+            values = self._log_prob(states)
+        except IndexError as error:
+            raise ValueError(f"{rule} raised: {error}") from error
+        if isinstance(values, tuple):
+            raise ValueError(f"{rule} returned a tuple.")
         if (shape := tuple(np.shape(values))) != (len(states),):
-            raise ValueError(
-                f"log_prob must take a batch (n, dim) and return (n,). For {tuple(states.shape)} "
-                f"it returned the shape {shape}."
-            )
+            raise ValueError(f"{rule} returned the shape {shape}.")
         return values
 
     def _hessian(self, state: np.ndarray) -> Hessian:
@@ -91,7 +95,12 @@ class Surface:
         """Central differences along the frame's axes and their pairs."""
         frame, count = self._frame, self._frame.axes.shape[1]
         noise = self._noise(state)
-        length = min(max((50 * noise) ** 0.25, 1e-3), 0.3)
+        if noise > MOST_NOISE:
+            raise ValueError(
+                f"log_prob has noise or rounding of about {noise:.1g}, too much for finite "
+                "differences. Compute it in float64, or write it in torch."
+            )
+        length = min(max((300 * noise) ** 0.25, 1e-3), 1.5)
         first, second = np.triu_indices(count, 1)
         for _ in range(8):
             axes = length * frame.axes.T

@@ -16,11 +16,12 @@ from ..parameters import fields
 from ..tensors import differentiating
 from .cuts import require_whole_graph
 from .defects import problems_of
-from .dense import dense_widths
 from .diagonal import estimate_diagonal
+from .exact import exact_widths
 from .hessian import Hessian
 from .layout import flatten
 from .marginals import marginal_widths
+from .probing import Estimate
 from .result import Uncertainty
 from .transforms import physical
 from .widths import Widths, conditional
@@ -86,7 +87,7 @@ def uncertainty(
         if hessian.is_cut and hessian.count != cap:
             scales = widths.values.abs().rsqrt() if kind == "hessian" else widths.values
             require_whole_graph(hessian, scales)
-    if max_iter is None and not exact and kind != "hessian":
+    if max_iter is None and not exact:
         widths.note_roughness()
     if slopes is not None:
         _convert(widths, slopes, kind)
@@ -101,28 +102,10 @@ def uncertainty(
 def _exact(hessian: Hessian, kind: str, cap: float) -> Widths:
     if kind == "hessian" or hessian.size > DENSE_LIMIT:
         diagonal = hessian.diagonal()
-        return _of_diagonal(hessian, kind, diagonal, torch.zeros_like(diagonal))
-
-    def remeasure(step: Tensor, directions: Tensor) -> Tensor | None:
-        if hessian.count + len(directions) > cap:
-            return None
-        try:
-            moved = hessian.moved(step)
-        except (ValueError, RuntimeError):  # the step left the support
-            return None
-        hessian.count += len(directions)
-        return torch.cat([(moved(part) * part).sum(1) for part in directions.split(moved.batch)])
-
-    widths = dense_widths(
-        hessian.matrix(),
-        hessian.gradient,
-        hessian.precision,
-        marginal=kind == "marginal",
-        remeasure=remeasure,
-    )
-    if widths.covariance is not None:
-        widths.covariance = widths.covariance.to(hessian.point.dtype)
-    return widths
+        return _of_diagonal(
+            hessian, kind, Estimate(diagonal, *torch.zeros_like(diagonal).expand(2, -1))
+        )
+    return exact_widths(hessian, cap, marginal=kind == "marginal")
 
 
 def _estimated(hessian: Hessian, kind: str, budget: int, rng: np.random.Generator) -> Widths:
@@ -131,13 +114,13 @@ def _estimated(hessian: Hessian, kind: str, budget: int, rng: np.random.Generato
     if kind == "marginal":
         return marginal_widths(hessian, budget, rng)
     found, _ = estimate_diagonal(hessian, budget, rng)
-    return _of_diagonal(hessian, kind, found.values, found.errors)
+    return _of_diagonal(hessian, kind, found)
 
 
-def _of_diagonal(hessian: Hessian, kind: str, diagonal: Tensor, errors: Tensor) -> Widths:
+def _of_diagonal(hessian: Hessian, kind: str, found: Estimate) -> Widths:
     if kind == "hessian":
-        return Widths(diagonal, errors)
-    return conditional(diagonal, errors, hessian.gradient)
+        return Widths(found.values, found.errors)
+    return conditional(found.values, found.errors, found.couplings, hessian.gradient)
 
 
 def _convert(widths: Widths, slopes: Tensor, kind: str) -> None:

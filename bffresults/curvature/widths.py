@@ -27,7 +27,7 @@ class Widths:
         self.defects["away"] = distances.where(distances > NEAR, 0)
 
     def note_roughness(self) -> None:
-        shares = 100 * (self.errors / self.values).nan_to_num(0)
+        shares = 100 * (self.errors / self.values).abs().nan_to_num(0)
         self.defects["rough"] = shares.where(shares > ROUGH_PERCENT, 0) * (
             shares.median() > ROUGH_PERCENT
         )
@@ -38,11 +38,12 @@ def flat_limit(precision: float) -> float:
     return max(32 * precision, 1e-13)
 
 
-def conditional(diagonal: Tensor, errors: Tensor, gradient: Tensor) -> Widths:
+def conditional(diagonal: Tensor, errors: Tensor, couplings: Tensor, gradient: Tensor) -> Widths:
     """1/√Hᵢᵢ, which is infinite where the diagonal is zero and NaN where it is negative."""
     values = (diagonal + 0.0).rsqrt()
     widths = Widths(values, (values * errors / (2 * diagonal)).where(errors > 0, 0))
-    is_clear = diagonal.abs() >= 5 * errors
+    # One strong coupling to a classmate can pass for a negative diagonal.
+    is_clear = diagonal.abs() >= torch.maximum(5 * errors, 2 * couplings)
     widths.defects = {
         "saddle": (diagonal < 0) & is_clear,
         "flat": (diagonal == 0) & is_clear,

@@ -56,6 +56,11 @@ class Signature:
         """Keys that are the model's own names go to those arguments, and others go in order."""
         if not all(isinstance(key, str) for key in given):
             raise ValueError(f"The keys of {label} must be text, got {quoted(given)}.")
+        if any(hasattr(value, "vary") for value in given.values()):
+            raise TypeError(
+                f"The constraints of lmfit's Parameters would be lost. Pass {label}.valuesdict(), "
+                "and bounds as name: (min, max), with equal ends for vary=False."
+            )
         names, by_keyword = list(given), False
         if set(self.required) <= set(names) and (
             set(names) <= set(self.names) or (self.has_keywords and not self.is_open)
@@ -65,19 +70,27 @@ class Signature:
             by_keyword = names != self.positional[: len(names)]
         else:
             self._require(len(names), f"{label} has {quoted(names) or 'none'}")
-            pairs = zip(names, [*self.positional, *names], strict=False)
-            if moved := [key for key, own in pairs if key != own and key in self.positional]:
-                raise ValueError(
-                    f"{label} has {quoted(names)}, and the model takes {quoted(self.positional)}. "
-                    f"In order, {quoted(moved)} would be misplaced: use the model's names."
-                )
+            self._require_plain_order(names, label)
         return Arguments(tuple(names), _stacked([given[name] for name in names], label), by_keyword)
+
+    def _require_plain_order(self, keys: list[str], label: str) -> None:
+        """A key that looks like another argument's name, or skips a default, is a slip."""
+        own = [name.lower() for name in self.positional]
+        is_mixed = len(keys) < len(own) and not set(keys).isdisjoint(self.positional)
+        for place, key in enumerate(keys):
+            is_other = place >= len(own) or key.lower() != own[place]
+            if is_other and (is_mixed or key.lower() in own):
+                raise ValueError(
+                    f"{label} has {quoted(keys)}, and the model takes {quoted(self.positional)}. "
+                    f"In order, {key!r} would be misplaced: use the model's names."
+                )
 
     def _require(self, count: int, finding: str) -> None:
         if not count or not self.takes(count):
             raise ValueError(
                 f"The model takes {quoted(self.names) or 'no parameter'} after x, but {finding}. "
-                "Give a number for each, along the last axis for a batch."
+                "Give a number for each, along the last axis for a batch. To take them as one "
+                "vector, write model(x, *p)."
             )
 
 
@@ -141,7 +154,10 @@ def read_limits(bounds: Any, names: Sequence[str]) -> np.ndarray:
         lower, upper = (np.broadcast_to(as_numpy(side), len(names)).tolist() for side in sides)
     except (TypeError, ValueError):
         raise ValueError(f"{advice}; got {bounds!r:.80} for {quoted(names)}.") from None
-    # With two parameters, a pair for each has the same shape. Equal ends give it away.
+    # With two parameters, a pair for each has the same shape. Its types or ends give it away.
+    may_be_pairs = len(names) == 2 and type(bounds) is list and type(bounds[0]) is tuple
+    if may_be_pairs and all(None in side or side[0] < side[1] for side in (lower, upper)):
+        raise ValueError(f"{advice}. A list of two pairs could be either: use a dict.")
     for name, low, high in zip(names, lower, upper, strict=True):
         if None not in (low, high) and not low < high:
             raise ValueError(f"{advice}. Read so, {name!r} would lie between {low} and {high}.")

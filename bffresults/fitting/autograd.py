@@ -13,7 +13,7 @@ class Autograd:
 
     def __init__(self, model: Model, free: np.ndarray) -> None:
         self._model, self._free = model, free.tolist()
-        self.accuracy = 4 * model.precision
+        self.noise, self.accuracy = model.precision, 4 * model.precision
         self._is_pointwise: bool | None = None
 
     def columns(self, values: np.ndarray, *_: object) -> Tensor | None:

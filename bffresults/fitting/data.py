@@ -70,7 +70,13 @@ class Data:
                 rows.append(array[None])
             elif array.ndim == 2 and len(self.shape) == 1 and count in array.shape:
                 rows.append(array if array.shape[1] == count else array.T)
-        return np.vstack(rows)
+        if hasattr(self.x, "select_dtypes") and self.shape == (len(self.x),):
+            # A DataFrame may also hold y itself, along which any residuals have a pattern.
+            order = np.argsort(as_numpy(self.y))
+            for column in self.x.select_dtypes("number").to_numpy(float).T:
+                follows_y = (np.diff(column[order]) >= 0).all() and self.x.shape[1] > 1
+                rows += [column[None]] * bool(np.isfinite(column).all() and not follows_y)
+        return np.vstack(rows).astype(float, copy=False)
 
 
 def floats(value: Any, label: str) -> Array:
@@ -112,7 +118,7 @@ def arrays_in(x: Any) -> Iterator[Array]:
 def _predictors(x: Any) -> Any:
     """As for ``curve_fit``, lists become float arrays and other objects pass as they are."""
     if isinstance(x, Mapping):
-        return {key: _predictors(item) for key, item in x.items()}
+        return {key: _entry(item) for key, item in x.items()}
     if type(x) in (list, tuple) and x and not np.isscalar(x[0]):
         parts = [_predictors(item) for item in x]
         if len({(type(part), getattr(part, "shape", None)) for part in parts}) == 1:
@@ -123,6 +129,14 @@ def _predictors(x: Any) -> Any:
         return tuple(parts)
     is_array = type(x) in (list, tuple, range) or getattr(x, "ndim", 0) == 1
     return floats(x, "x") if is_array or isinstance(x, Tensor | np.ndarray) else x
+
+
+def _entry(item: Any) -> Any:
+    """In a dict, integers and masks stay as they are, to index with."""
+    if isinstance(item, Tensor):
+        return _predictors(item) if item.is_floating_point() else item.clone()
+    is_index = getattr(item, "ndim", 0) and np.asarray(item).dtype.kind in "ib"
+    return np.array(item) if is_index else _predictors(item)
 
 
 def _require(is_good: Array, finding: str, advice: str) -> None:

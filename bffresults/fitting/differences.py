@@ -6,6 +6,7 @@ difference also shows its own curvature and rounding, and the step moves to bala
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ import numpy as np
 from .data import as_numpy
 from .model import Model
 
-TRIES = 8
+Measure = Callable[[float], tuple[float, float, float]]
+"""A step → the step taken, and the norms of the first and second differences."""
+TRIES, USELESS = 10, 0.3
 # A column may have this many times the least error that its precision allows.
 SLACK = 30
 IMAGINARY_STEP = 1e-12
@@ -22,7 +25,7 @@ ROUGH_IN_A_ROW = 6
 
 
 class Differences:
-    """``accuracy`` is the relative error of the worst column so far."""
+    """``accuracy`` is the relative error of the worst column, and ``noise`` that of the model."""
 
     def __init__(
         self, model: Model, free: np.ndarray, start: np.ndarray, limits: np.ndarray
@@ -30,7 +33,7 @@ class Differences:
         self._model, self._free, self._limits = model, free.tolist(), limits.tolist()
         self._y = as_numpy(model.y).reshape(-1)
         self._sigma = None if model.sigma is None else as_numpy(model.sigma)
-        self._noise = self.accuracy = model.precision
+        self.noise = self.accuracy = model.precision
         self._steps = (model.precision ** (1 / 3) * np.where(start != 0, abs(start), 1)).tolist()
         self._is_complex, self._rough_left = False, 0
 
@@ -46,12 +49,12 @@ class Differences:
             columns[1:] = [self._complex_step(values, index) for index in self._free]
         elif rough and self._rough_left and self._forward(columns[1:], values, here):
             self._rough_left -= 1
-            self.accuracy = math.sqrt(self._noise)
+            self.accuracy = math.sqrt(self.noise)
         else:
             size, self._rough_left = math.sqrt(here @ here), ROUGH_IN_A_ROW
             pairs = zip(columns[1:], self._free, strict=True)
             errors = [self._fill(column, values, index, here, size) for column, index in pairs]
-            self.accuracy = max(*errors, self._noise)
+            self.accuracy = max(*errors, self.noise)
         if self._sigma is not None:
             shaped = columns.reshape(-1, *self._model.shape)
             shaped /= self._sigma
@@ -59,7 +62,7 @@ class Differences:
 
     def learn_from(self, other: object) -> None:
         if isinstance(other, Differences):
-            self._steps, self._noise, self._rough_left = other._steps, other._noise, ROUGH_IN_A_ROW
+            self._steps, self.noise, self._rough_left = other._steps, other.noise, ROUGH_IN_A_ROW
 
     def sharpen(self, values: np.ndarray) -> bool:
         """Switch to complex steps, which are exact (Squire and Trapp 1998), if they agree."""
@@ -70,17 +73,17 @@ class Differences:
             error = self._fill(real, values, index, here, math.sqrt(here @ here))
             try:
                 with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
+                    warnings.simplefilter("error")
                     gap = np.linalg.norm(self._complex_step(values, index) - real)
             except Exception:  # the model is under no duty to take complex numbers
                 return False
-            if not gap <= max(100 * error, 1e-7) * np.linalg.norm(real):
+            if not gap <= min(max(100 * error, 1e-7), 1e-3) * np.linalg.norm(real):
                 return False
         self._is_complex, self.accuracy = True, 4 * self._model.precision
         return True
 
     def _forward(self, columns: np.ndarray, values: np.ndarray, here: np.ndarray) -> bool:
-        share = self._noise ** (1 / 6)
+        share = self.noise ** (1 / 6)
         for column, index in zip(columns, self._free, strict=True):
             moved, value = values.copy(), values[index]
             moved[index] += share * self._steps[index]
@@ -105,37 +108,59 @@ class Differences:
     ) -> float:
         """Returns the column's relative error."""
         lower, upper = self._limits[index]
-        step, last_bend, has_shrunk = self._steps[index], math.inf, False
-        for turn in range(TRIES):
+
+        def measure(step: float) -> tuple[float, float, float]:
             step = min(max(step, 8 * math.ulp(values[index])), (upper - lower) / 4)
-            change, bend = self._difference(column, values, index, here, step)
-            # A step far past a narrow peak finds the same on both sides.
-            if not math.isfinite(change + bend) or change <= 1e3 * self._noise * size < bend / 1e3:
-                step, has_shrunk = step / 1e3, True
-                continue
-            if not change:
-                if turn >= 3 or has_shrunk:
-                    return 0
-                step *= 1e4
-                continue
-            # Curvature shrinks with the step. What does not is the model's own noise.
-            if bend / change > 0.7 * last_bend and (last_bend < 0.1 or bend < 1e-4 * size):
-                self._noise = max(self._noise, bend / size / 2) if size else self._noise
-            rounding = self._noise * max(size, change) / change
-            curving = max(bend / change - 3 * rounding, 0) ** 2
-            best = self._noise ** (2 / 3)
-            factor = min((rounding / (curving or 1e-300)) ** (1 / 3), max(rounding / best, 1))
-            if rounding + curving < SLACK * best or 0.3 < factor < 3 or turn == TRIES - 1:
-                break
-            last_bend = bend / change if factor < 1 else math.inf
-            step *= min(max(factor, 1e-3), 1e4)
-        else:
-            return 0
-        if rounding + curving > 0.5:  # a plateau, on which the parameter has no effect
+            return step, *self._difference(column, values, index, here, step)
+
+        step, error = self._adapt(measure, self._steps[index], size)
+        if error > USELESS:
+            step, error = self._scan(measure, abs(values[index]) or 1, size)
+        if error > USELESS:  # a plateau, on which the parameter has no effect
             column[:] = 0
             return 0
         self._steps[index] = step
-        return rounding + curving
+        return error
+
+    def _adapt(self, measure: Measure, step: float, size: float) -> tuple[float, float]:
+        """The step and the error of the last difference."""
+        last_share, has_shrunk, error = math.inf, False, math.inf
+        for turn in range(TRIES):
+            used, change, bend = measure(step)
+            # A step far past a narrow peak finds the same on both sides.
+            if not math.isfinite(change + bend) or change <= 1e3 * self.noise * size < bend / 1e3:
+                step, has_shrunk, error = used / 1e3, True, math.inf
+                continue
+            if not change:
+                if turn >= 3 or has_shrunk:
+                    return used, math.inf
+                step, error = used * 1e4, math.inf
+                continue
+            # Curvature shrinks with the step. What does not is the model's own noise.
+            if bend / change > 0.7 * last_share and (last_share < 0.1 or bend < 1e-4 * size):
+                self.noise = max(self.noise, bend / size / 2) if size else self.noise
+            rounding = self.noise * max(size, change) / change
+            curving = max(bend / change - 3 * rounding, 0) ** 2
+            error, best = rounding + curving, self.noise ** (2 / 3)
+            factor = min((rounding / (curving or 1e-300)) ** (1 / 3), max(rounding / best, 1))
+            if error < min(SLACK * best, 0.01) or 0.3 < factor < 3:
+                break
+            last_share = bend / change if factor < 1 else math.inf
+            step, has_shrunk = used * min(max(factor, 1e-3), 1e4), has_shrunk or factor < 1
+        return used, error
+
+    def _scan(self, measure: Measure, value: float, size: float) -> tuple[float, float]:
+        """A model that passes through text with a few digits answers only to long steps."""
+        tried = [measure(share * value) for share in (1e-3, 1e-2, 1e-1)]
+        shares = [
+            bend / change if change > 1e3 * self._model.precision * size else math.inf
+            for _, change, bend in tried
+        ]
+        if not (share := min(np.nan_to_num(shares, nan=math.inf))) < 0.1:
+            return 0, math.inf
+        step, _, bend = measure(tried[shares.index(share)][0])
+        self.noise = max(self.noise, bend / size / 2) if size else self.noise
+        return step, share
 
     def _difference(
         self, column: np.ndarray, values: np.ndarray, index: int, here: np.ndarray, step: float

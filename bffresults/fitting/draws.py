@@ -45,6 +45,8 @@ def covariance_factor(result: "FitResult") -> np.ndarray:
     if result._factor is not None:
         return result._factor
     scale = np.sqrt(result.covariance.diagonal().clip(0))
+    if not np.allclose(scale, result.uncertainties, rtol=0.05, atol=0, equal_nan=True):
+        raise ValueError("The stored covariance contradicts the stored uncertainties. Fit again.")
     units = np.where(scale > 0, scale, 1)
     scaled = result.covariance / units / units[:, None]
     variances, axes = np.linalg.eigh(np.nan_to_num(scaled))

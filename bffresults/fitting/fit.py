@@ -16,6 +16,7 @@ from ..parameters import fields
 from .arguments import read_limits, read_one_set
 from .data import Data, as_numpy
 from .head_start import head_start
+from .linear import Linearization
 from .model import Model
 from .objective import Objective
 from .quality import grave_problems
@@ -70,8 +71,17 @@ def judge_at(
         is_near = distance(objective, linear, float(sigma is not None)) < NEAR
         # Data without noise would tell ten digits from the optimum.
         is_near |= bool((abs(linear.step) <= 1e-10 * abs(linear.values)).all())
-        status = "converged" if is_near and linear.rank else "failed"
+        is_minimum = is_near and linear.rank and not _falls_nearby(objective, linear)
+        status = "converged" if is_minimum else "failed"
         return _result(objective, Solution(linear, status, 0), began, 4)
+
+
+def _falls_nearby(objective: Objective, linear: Linearization) -> bool:
+    """The gradient also vanishes on a ridge of χ², which the Jacobian cannot tell from a valley."""
+    least = linear.norm**2 - linear.step_length**2 - (NEAR * linear.scatter) ** 2
+    steps = linear.scatter * np.vstack([linear.factor.T, -linear.factor.T])
+    norms = (objective.norm((linear.values + step).clip(*objective.limits.T)) for step in steps)
+    return any((norm + 10 * objective.rounding(linear)) ** 2 < least for norm in norms)
 
 
 @contextlib.contextmanager
@@ -83,7 +93,11 @@ def searching() -> Iterator[None]:
 
 def objective_of(model: Any, data: Data, params: Any, bounds: Any, label: str) -> Objective:
     arguments = read_one_set(model, params, label)
+    if bounds is None and isinstance(params, FitResult) and params.bounds is not None:
+        bounds = dict(zip(params.names, params.bounds, strict=True))
     limits = read_limits(bounds, arguments.names)
+    is_fixed = (limits[:, 0] == limits[:, 1]) & (label == "p0")
+    arguments.values[is_fixed] = limits[is_fixed, 0]
     return Objective(Model(model, data, arguments), arguments, limits, label)
 
 
@@ -138,6 +152,7 @@ def _result(objective: Objective, solution: Solution, began: float, depth: int =
         _factor=factor,
         _open_directions=directions,
         _remaining=steps,
+        _leverages=linear.leverages(),
         _predictors=model.data.predictors,
         _model=model.function,
         _data=model.data,

@@ -47,6 +47,7 @@ class Linearization:
     ) -> None:
         self.values, self.points, self.accuracy = values, columns.shape[1], accuracy
         self._limits, self.is_rough = limits, is_rough
+        self._columns = columns if self.points < GRAM_POINTS else None
         upper = triangle(columns)
         self.norm, self.jacobian = float(upper[0, 0]), upper[:, 1:]
         self.is_finite = math.isfinite(np.vdot(upper, upper))
@@ -127,6 +128,13 @@ class Linearization:
         for side in () if self._limits is None else self._limits.T:
             values = np.where(self.step == side - self.values, side, values)
         return values if self._limits is None else values.clip(*self._limits.T)
+
+    def leverages(self) -> np.ndarray | None:
+        """How far each point pulls the model to itself. None among so many that none can."""
+        if self._columns is None:
+            return None
+        shares: np.ndarray = ((self.factor.T @ as_numpy(self._columns[1:])) ** 2).sum(0)
+        return shares
 
     def open_directions(self) -> np.ndarray:
         """Rows along which the model does not change, each with as few parameters as can be."""

@@ -40,7 +40,7 @@ class Model:
     def _adopt(self, dtype: torch.dtype | None, start: Array) -> Array:
         """``dtype`` is None for NumPy."""
         self.dtype, self.precision = dtype, precision(dtype or torch.float64)
-        self.x = mapped(self.data.x, lambda array: self._native(array, dtype))
+        self.x = mapped(self.data.x, lambda array: self._native(array, _kept(array) or dtype))
         with np.errstate(all="ignore"):
             output = self.call(self.x, self._native(start, dtype))
         if dtype is None and isinstance(output, Tensor):
@@ -132,3 +132,10 @@ class Model:
         if self.dtype is None:
             return np.broadcast_to(output.astype(float), shape)
         return self._native(output).expand(shape)
+
+
+def _kept(array: Array) -> torch.dtype | None:
+    """The dtype of an index or a mask."""
+    if "float" in str(array.dtype):
+        return None
+    return torch.bool if "bool" in str(array.dtype) else torch.int64

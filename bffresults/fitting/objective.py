@@ -112,7 +112,7 @@ class Objective:
     def rounding(self, linear: Linearization) -> float:
         """The norm of the residuals that rounding alone causes."""
         terms = math.hypot(*linear.lengths * linear.values)
-        return self.model.precision * (self._data_norm + terms)
+        return self.model.precision * terms + self.derivatives.noise * self._data_norm
 
 
 def _norm(array: Array) -> float:

@@ -38,6 +38,17 @@ def outliers(residuals: np.ndarray, dof: int, has_sigma: bool, chance: float) ->
     return found
 
 
+def pulling_outlier(
+    residuals: np.ndarray, leverages: np.ndarray, dof: int, chance: float
+) -> np.ndarray:
+    """Among few points one wild one bends the fit, and hides. This leaves each out in turn."""
+    squares = residuals.ravel() ** 2
+    gains = np.where(leverages < 1 - 1e-6, squares / (1 - leverages).clip(1e-6), 0)
+    rest = max(1 - gains.max() / squares.sum(), 0)
+    is_wild = dof > 1 and len(squares) * scipy.special.betainc((dof - 1) / 2, 0.5, rest) < chance
+    return np.full(int(is_wild), gains.argmax())
+
+
 def pattern_chance(values: np.ndarray, fitted: int) -> float:
     """The chance that noise puts so much of its power into slow waves, or into any one wave.
 

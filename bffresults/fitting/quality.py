@@ -9,7 +9,7 @@ import scipy
 from ..checks.verdict import Problem, Verdict
 from ..display.numbers import significant
 from ..errors import listing, quoted
-from .patterns import outliers, pattern_chance
+from .patterns import outliers, pattern_chance, pulling_outlier
 
 if TYPE_CHECKING:
     from .result import FitResult
@@ -90,7 +90,9 @@ def _not_converged(result: "FitResult") -> Problem:
     if result._remaining is not None:
         with np.errstate(all="ignore"):
             shifts = np.nan_to_num(abs(result._remaining) / result.uncertainties)
-        if names := _named(result, shifts > shifts.max() / 3):
+        if shifts.max() < 0.01 and result.convergence_status == "failed" and shifts.any():
+            text = "This is no minimum: χ² is lower nearby."
+        elif names := _named(result, shifts > shifts.max() / 3):
             text = (
                 f"This is not the optimum (status {result.convergence_status!r}): {quoted(names)} "
                 f"would move by up to {shifts.max():.2g} standard deviations."
@@ -154,6 +156,11 @@ def _ill_conditioned(result: "FitResult") -> list[Problem]:
 def _in_residuals(result: "FitResult", residuals: np.ndarray, dof: int) -> list[Problem]:
     problems = []
     places = outliers(residuals, dof, result.has_sigma, CHANCE)
+    if not len(places) and result._leverages is not None:
+        is_plausible = result.p_value > CHANCE
+        places = pulling_outlier(
+            residuals, result._leverages, dof, 0 if is_plausible else CHANCE / 2
+        )
     if len(places):
         index = np.column_stack(np.unravel_index(places[:4], residuals.shape)).tolist()
         worst = [f"y{place} ({residuals[tuple(place)]:+.3g})" for place in index]

@@ -73,6 +73,7 @@ class FitResult:
     _open_directions: np.ndarray | None = None
     _remaining: np.ndarray | None = None
     """The step to the optimum of the linear problem."""
+    _leverages: np.ndarray | None = None
     _predictors: np.ndarray | None = None
     _model: Callable[..., Any] | None = None
     _data: Data | None = None

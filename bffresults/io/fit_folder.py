@@ -20,6 +20,7 @@ from .atomic import PathLike, replacing
 
 NUMBERS_FILE, ARRAYS_FILE = "nlsq_result.json", "nlsq_arrays.npz"
 VERSION_KEY, VERSION = "bffresults_fit_format", 1
+STATUSES = ("converged", "max_iter", "failed")
 IN_BOTH = ("parameters", "uncertainties")
 NUMBERS = ("chi_squared", "reduced_chi_squared", "execution_time")
 CONDITIONS = ("condition_number", "scaled_condition_number")
@@ -31,6 +32,7 @@ OUR_ARRAYS = {
     "factor": ("p", None),
     "open_directions": (None, "p"),
     "remaining": ("p",),
+    "leverages": (None,),
     "predictors": (None, None),
 }
 
@@ -70,6 +72,11 @@ def read_fit(folder: PathLike) -> dict[str, Any]:
         _require_same(key, np.array([_number(item, key) for item in numbers[key]]), stored[key])
     stored |= {key: _number(numbers[key], key) for key in NUMBERS}
     stored["convergence_status"] = str(numbers["convergence_status"]).strip().lower()
+    if stored["convergence_status"] not in STATUSES:
+        raise ValueError(
+            f"'convergence_status' must be one of {quoted(STATUSES)}, got "
+            f"{numbers['convergence_status']!r}."
+        )
     stored |= _our_fields(numbers) if is_ours else _implied_fields(stored)
     if len(set(stored["names"])) != count or len(stored["names"]) != count:
         raise ValueError(
@@ -83,7 +90,7 @@ def _read_numbers(path: Path) -> Mapping[str, Any]:
         numbers = fields.mapping(json.loads(path.read_bytes(), object_pairs_hook=_once), path.name)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{path.name} is not valid JSON: {error}.") from None
-    if numbers.get(VERSION_KEY, VERSION) != VERSION:
+    if _number(numbers.get(VERSION_KEY, VERSION), VERSION_KEY) != VERSION:
         raise ValueError(
             f"its format is {numbers[VERSION_KEY]!r}, and this release reads up to {VERSION}. "
             "Upgrade bffresults."
@@ -158,7 +165,9 @@ def _our_fields(numbers: Mapping[str, Any]) -> dict[str, Any]:
         raise ValueError(f"'has_sigma' in {NUMBERS_FILE} must be true or false, got {has_sigma!r}.")
     found = {"names": tuple(names), "has_sigma": has_sigma}
     for key in ("dof", "iterations"):
-        found[key] = None if numbers[key] is None else fields.count(numbers[key], repr(key))
+        number = _number(numbers[key], key)
+        whole = int(number) if number.is_integer() else number
+        found[key] = None if math.isnan(number) else fields.count(whole, repr(key))
     for key in CONDITIONS:
         found[key] = math.inf if numbers[key] is None else _number(numbers[key], key)
     return found | {"rounding": _number(numbers["rounding"], "rounding")}
@@ -182,6 +191,6 @@ def _implied_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 def _condition(matrix: np.ndarray) -> float:
     if not (matrix.size and np.isfinite(matrix).all()):
-        return math.inf
+        return math.inf if matrix.size else math.nan
     least, *_, greatest = np.linalg.eigvalsh(matrix)[[0, -1]].tolist()
     return float(greatest / least) if least > 0 else math.inf

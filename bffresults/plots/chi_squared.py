@@ -9,11 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..errors import quoted, unknown_name
-from ..fitting.arguments import read_limits
-from ..fitting.fit import MAX_ITER, searching
-from ..fitting.objective import Objective
+from ..fitting.fit import MAX_ITER, objective_of, searching
 from ..fitting.profile import MASSES, Profile, Surface
-from ..fitting.result import FitResult
 from ..fitting.solver import solve
 from ..parameters import fields
 from . import style
@@ -52,13 +49,8 @@ def plot_chi_squared(
     """
     with searching():
         subject = Subject.of(model, x, y, params, sigma)
-        known, source = subject.arguments.names, subject.source
-        bounds = None
-        if isinstance(source, FitResult) and source.bounds is not None:
-            bounds = dict(zip(source.names, source.bounds, strict=True))
-        objective = Objective(
-            subject.model, subject.arguments, read_limits(bounds, known), "params"
-        )
+        known, function = subject.arguments.names, subject.model.function
+        objective = objective_of(function, subject.model.data, subject.source, None, "params")
         free = [known[index] for index in objective.free]
         ranges = fields.mapping(ranges or {}, "ranges")
         chosen = _chosen(names, ranges, free)

@@ -9,9 +9,9 @@ from matplotlib.patches import Patch
 
 from ..errors import BffResultsWarning
 from ..fitting.bands import MASSES, linear_bands, posterior_bands
-from ..fitting.data import Data, arrays_in, as_numpy, mapped
+from ..fitting.curve import trace
+from ..fitting.data import as_numpy
 from ..fitting.fit import searching
-from ..fitting.model import Model
 from ..fitting.result import FitResult
 from . import style
 from .canvas import Entry, add_line, finished, line
@@ -20,15 +20,15 @@ from .fitted import (
     Subject,
     add_points,
     add_stems,
+    make_log,
     misfit,
     point_look,
     stem_look,
+    wants_log,
     window,
 )
 from .grid import draw_grid, heading
 from .text import Markup
-
-CURVE_POINTS = 400
 
 
 def plot_fit(
@@ -40,12 +40,14 @@ def plot_fit(
     *,
     xlabel: str | None = None,
     ylabel: str = "y",
+    xscale: str | None = None,
 ) -> Figure:
     """The data and the model along x. With several predictors, the data against the model.
 
     Takes a ``FitResult`` alone, or the arguments of ``residuals``. A fit, or values at the optimum,
     get the 68 % and 95 % bands of the covariance; a ``Results`` gets its MAP and posterior bands.
-    The labels may hold mathematics.
+    The labels may hold mathematics. ``xscale`` is ``"linear"`` or ``"log"``; by default the
+    one that spreads the points out.
     """
     with searching():
         subject = Subject.of(model, x, y, params, sigma)
@@ -53,9 +55,9 @@ def plot_fit(
         is_curve = len(data.shape) == 1 and len(data.predictors) == 1
         places = data.predictors[0] if is_curve else predicted
         grid = curve = np.array([places.min(), places.max()])
-        bands = None
+        bands, is_log = None, wants_log(places, xscale or (None if is_curve else "linear"))
         if is_curve:
-            grid, curve, bands = _curve(subject, places)
+            grid, curve, bands = _curve(subject, is_log)
     measured, is_few = as_numpy(data.y).ravel(), data.size <= FEW_POINTS
     errors = np.zeros(1)
     if data.sigma is not None and is_few:
@@ -89,6 +91,8 @@ def plot_fit(
         Markup(("x" if is_curve else "model") if xlabel is None else xlabel),
     )
     page, (axes,) = draw_grid([title], [heights], [x_axis], Markup(ylabel), entries, size, fonts)
+    if is_log:
+        make_log(axes, places)
     for place in () if bands is None else (1, 0):
         assert bands is not None
         lower, upper = bands[place].clip(2 * reach[0] - reach[1], 2 * reach[1] - reach[0])
@@ -102,47 +106,14 @@ def plot_fit(
     return finished(page)
 
 
-def _curve(
-    subject: Subject, places: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _curve(subject: Subject, is_log: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The grid, the model on it, and its bands."""
-    model, grid = _between_points(subject, places) or (subject.model, places)
-    source, bands = subject.source, None
-    if hasattr(source, "chain"):
-        bands = posterior_bands(model, source)
+    curve, bands = trace(subject.model, subject.arguments, is_log), None
+    if hasattr(subject.source, "chain"):
+        bands = posterior_bands(curve, subject.source)
     elif (result := _as_fit(subject)) is not None:
-        bands = linear_bands(model, subject.arguments, result)
-    order = np.argsort(grid, kind="stable")
-    return grid[order], as_numpy(model.first)[order], None if bands is None else bands[..., order]
-
-
-def _between_points(subject: Subject, places: np.ndarray) -> tuple[Model, np.ndarray] | None:
-    """The model on a finer grid, if it gives the same there at the data's own points."""
-    data = subject.model.data
-    if [tuple(array.shape) for array in arrays_in(data.x)] not in (
-        [data.shape],
-        [(1, *data.shape)],
-    ):
-        return None
-    order = np.argsort(places)
-    kept = order[np.linspace(0, len(order) - 1, min(len(order), CURVE_POINTS)).astype(int)]
-    grid = np.union1d(places[kept], np.linspace(places.min(), places.max(), CURVE_POINTS))
-
-    def like(array: Any) -> Any:
-        shaped = grid.reshape(*array.shape[:-1], -1)
-        return shaped if isinstance(array, np.ndarray) else array.new_tensor(shaped)
-
-    try:
-        finer = Data(mapped(data.x, like), np.zeros_like(grid), None)
-        model = Model(subject.model.function, finer, subject.arguments)
-    except Exception:  # it was never asked to take other points
-        return None
-    found, expected = (
-        as_numpy(model.first)[grid.searchsorted(places[kept])],
-        subject.predicted[kept],
-    )
-    slack = 1e-5 * np.ptp(expected) + 100 * model.precision * abs(expected).max()
-    return (model, grid) if (abs(found - expected) <= slack).all() else None
+        bands = linear_bands(curve, subject.arguments, result)
+    return curve.x, as_numpy(curve.model.first)[curve.index], bands
 
 
 def _as_fit(subject: Subject) -> FitResult | None:

@@ -31,6 +31,7 @@ class Subject:
 
     @classmethod
     def of(cls, model: Any, x: Any, y: Any, params: Any, sigma: Any) -> "Subject":
+        fitted = model
         if isinstance(model, FitResult):
             if not all(item is None for item in (x, y, params, sigma)):
                 raise TypeError("A FitResult brings its own data. Pass the options by name.")
@@ -48,6 +49,13 @@ class Subject:
         subject = cls(Model(model, data, arguments), arguments, params)
         if bad := int((~np.isfinite(subject.predicted)).sum()):
             raise ValueError(f"The model is NaN or infinite at {bad:,} points for these params.")
+        if params is fitted and not np.allclose(
+            subject.residuals, params.residuals, 1e-6, params._rounding
+        ):
+            raise ValueError(
+                "The model no longer gives what it gave in the fit. Does it read a variable that "
+                "has changed since?"
+            )
         return subject
 
     @property
@@ -72,6 +80,22 @@ def window(*arrays: Any, margin: float = 0.05) -> Interval:
     return resolvable(low - room, high + room)
 
 
+def wants_log(places: np.ndarray, scale: str | None) -> bool:
+    """By default if half of the points would crowd into a fiftieth of a linear axis."""
+    if scale not in (None, "linear", "log"):
+        raise ValueError(f"xscale must be 'linear' or 'log', got {scale!r}.")
+    if places.min() <= 0:
+        if scale == "log":
+            raise ValueError("xscale='log' needs every x above zero.")
+        return False
+    return scale == "log" if scale else bool(np.median(places) < places.max() / 50)
+
+
+def make_log(axes: Axes, places: np.ndarray) -> None:
+    axes.set_xlim(*np.exp(window(np.log([places.min(), places.max()]), margin=0.03)))
+    axes.set_xscale("log")
+
+
 def point_look(count: int) -> style.Look:
     size = mpl.rcParams["lines.markersize"] * float(np.clip(5 / count**0.4, 0.2, 0.6))
     look = {"marker": "o", "linestyle": "none", "markeredgewidth": 0}
@@ -84,7 +108,9 @@ def point_look(count: int) -> style.Look:
 def add_points(axes: Axes, x: np.ndarray, y: np.ndarray, label: str, zorder: float) -> None:
     look, is_crowd = point_look(len(x)), len(x) > FEW_POINTS
     if len(x) > 30 * CELLS:
-        cells = axes.transLimits.transform(np.column_stack([x, y])).clip(0, 1) * (CELLS - 1)
+        cells = (axes.transScale + axes.transLimits).transform(np.column_stack([x, y])).clip(
+            0, 1
+        ) * (CELLS - 1)
         owners = np.full((CELLS, CELLS), -1)
         owners[tuple(cells.astype(int).T)] = np.arange(len(x))
         x, y = x[owners[owners >= 0]], y[owners[owners >= 0]]

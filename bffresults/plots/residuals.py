@@ -14,7 +14,17 @@ from ..fitting.fit import searching
 from ..fitting.result import FitResult
 from . import style
 from .canvas import Entry, Page, add_line, balanced_columns, finished, line
-from .fitted import FEW_POINTS, Subject, add_points, add_stems, misfit, stem_look, window
+from .fitted import (
+    FEW_POINTS,
+    Subject,
+    add_points,
+    add_stems,
+    make_log,
+    misfit,
+    stem_look,
+    wants_log,
+    window,
+)
 from .grid import draw_grid, heading
 from .text import Markup, label
 from .ticks import ticks
@@ -35,11 +45,13 @@ def plot_residuals(
     *,
     xlabel: str | Sequence[str] | None = None,
     ylabel: str | None = None,
+    xscale: str | None = None,
 ) -> Figure:
     """(y − model) / sigma along each predictor; for 2-D data and stacks, heat maps of ±3 sigma.
 
     Takes a ``FitResult`` alone, or the arguments of ``residuals``. Without sigma, the scatter of
     the residuals stands in for it. ``xlabel`` may be a list, with a label for each predictor.
+    ``xscale`` is as for ``plot_fit``.
     """
     if isinstance(model, FitResult) and model.residuals is not None and y is None:
         residuals, has_sigma = model.residuals, model.has_sigma
@@ -56,7 +68,7 @@ def plot_residuals(
     else:
         if predictors.shape[1] != residuals.size:
             predictors = np.empty((0, residuals.size))
-        page = _along(residuals.ravel(), predictors, unit, has_sigma, labels, ylabel)
+        page = _along(residuals.ravel(), predictors, unit, has_sigma, labels, ylabel, xscale)
     return finished(page)
 
 
@@ -67,6 +79,7 @@ def _along(
     has_sigma: bool,
     labels: list[str],
     y_name: str | None,
+    scale: str | None,
 ) -> Page:
     names = ["x"] if len(predictors) == 1 else [f"x[{index}]" for index in range(len(predictors))]
     if not 0 < len(predictors) <= MOST_PREDICTORS:
@@ -90,7 +103,10 @@ def _along(
     y_name = Markup(y_name) if y_name else "(y − model) / sigma" if has_sigma else "y − model"
     windows = [(-reach, reach)] * len(titles)
     page, panels = draw_grid(titles, windows, x_axes, y_name, entries, size, fonts)
-    for axes, places, (ends, _) in zip(panels, predictors, x_axes, strict=True):
+    for axes, places in zip(panels, predictors, strict=True):
+        if wants_log(places, scale):
+            make_log(axes, places)
+        ends = axes.get_xlim()
         axes.fill_between(ends, -unit, unit, **band, label="band", zorder=0)
         for level, dashes in ((0, "-"), (LIMIT, "--"), (-LIMIT, "--")):
             add_line(axes, ends, [level * unit] * 2, **guide, linestyle=dashes)

@@ -226,3 +226,29 @@ def test_cuda_gives_the_same(options):
         found.append(bff.uncertainty(problem.log_prob, problem.params, seed=0, **options))
     assert found[1]["params"].is_cuda
     assert_allclose(*found, rtol=1e-2)
+
+
+@pytest.mark.parametrize("shape", [(76, 76), (90, 70), (6000,)])
+@pytest.mark.parametrize("kind", ["marginal", "conditional"])
+@pytest.mark.filterwarnings("ignore::bffresults.BffResultsWarning")
+def test_strong_couplings_between_distant_elements_show_in_the_errors(shape, kind):
+    def log_prob(x):
+        return -x.square().sum() / 2 - 9 * (x - x.flip(*range(x.ndim))).square().sum() / 4
+
+    truth = math.sqrt((1 + 1 / 19) / 2) if kind == "marginal" else 10**-0.5
+    found = bff.uncertainty(log_prob, torch.zeros(shape, dtype=torch.float64), kind=kind, seed=0)
+    is_wrong = (found["params"] / truth - 1).abs().numpy() > 0.05
+    assert is_wrong.mean() < (0.005 if kind == "marginal" else 0.03)
+    assert (is_wrong & (scores(found, truth) > 4)).mean() < 0.001
+
+
+def test_many_small_tensors_share_their_calibration(rng):
+    problem = quadratic(hessians.banded(1500, rng))
+    params = {str(index): part for index, part in enumerate(problem.params.split(3))}
+    found = bff.uncertainty(
+        lambda p: problem.log_prob(torch.cat(list(p.values()))),
+        params,
+        kind="conditional",
+        max_iter=100,
+    )
+    assert torch.cat(list(found.error.values())).median() < 1e-12

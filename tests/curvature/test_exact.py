@@ -226,3 +226,25 @@ def test_a_large_result_shows_only_its_top():
     assert "60 more rows" in repr(found)
     assert "&lt;x&gt;[3, 9]" in found._repr_html_()
     assert len(found.summary()) == 100
+
+
+def on_a_ridge(miss, **options):
+    """Along a·b = 2, the prior alone sets the width: 0.5 for each."""
+    peak = torch.full((2,), math.sqrt(2 - 1e-4), dtype=torch.float64)
+    peak[0] *= 1 + miss
+    return bff.uncertainty(lambda p: -(((p.prod() - 2) / 0.01) ** 2 + p @ p) / 2, peak, **options)
+
+
+@pytest.mark.parametrize("miss", [0, 5e-5, 1e-4, -1e-4, 1e-3, -1e-3])
+def test_a_near_miss_of_a_curved_ridge_does_not_change_the_width(miss):
+    assert_allclose(on_a_ridge(miss), 0.5, rtol=0.02)
+
+
+def test_without_products_to_reach_the_ridge_there_is_no_number():
+    with pytest.warns(bff.BffResultsWarning, match="depends on how near"):
+        assert np.isnan(on_a_ridge(1e-4, max_iter=4)).all()
+
+
+def test_units_that_underflow_in_float32():
+    with pytest.raises(ValueError, match="underflows"):
+        bff.uncertainty(lambda x: -((x / 2e21) ** 2) / 2, torch.zeros(()))

@@ -2,6 +2,7 @@ import functools
 import math
 import pickle
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -421,7 +422,10 @@ def with_nan(array):
         ({"bounds": (2, 3)}, r"puts 'height' at 1, outside its bounds \[2, 3\]"),
         ({"bounds": {"rat": (0, 1)}}, "Did you mean 'rate'"),
         ({"bounds": [(0, 5)] * 3}, "a dict of name"),
-        ({"model": line, "p0": [0, 5], "bounds": [(0, 5), (0, 5)]}, "Read so, 'slope'"),
+        ({"model": line, "p0": [0, 5], "bounds": ((0, 5), (0, 5))}, "Read so, 'slope'"),
+        ({"model": line, "p0": [1, 5], "bounds": [(0, 5), (1, 10)]}, "could be either"),
+        ({"model": lambda x, a, k=1, c=0: a, "p0": {"a": 1, "C": 1}}, "'C' would be misplaced"),
+        ({"p0": {"height": SimpleNamespace(vary=False)}}, "lmfit"),
         ({"model": lambda x, a, b, c: None}, "must return real numbers"),
         ({"model": lambda x, a, b, c: 1j * a * x}, "complex"),
         ({"model": lambda x, a, b, c: torch.exp(x) @ torch.ones(3).double()}, "size"),
@@ -466,3 +470,39 @@ def test_cuda_gives_the_same():
     x, y = torch.tensor(X).cuda(), torch.tensor(Y).cuda()
     assert_is_decay_optimum(bff.fit(torch_decay, x, y, [1, 1, 0], 0.1))
     assert bff.chi_squared(torch_decay, x, y, np.ones((9, 3))).is_cuda
+
+
+@pytest.mark.parametrize("start", [[1, 1, 0], [3, 0.5, 1], [2.9, 0.45, 1.1]])
+@pytest.mark.parametrize("digits", [4, 5, 6, 7])
+@pytest.mark.parametrize("rounds", ["input", "output"])
+def test_a_model_that_passes_through_text(rounds, digits, start):
+    def as_text(values):
+        return np.array([float(f"{value:.{digits}g}") for value in values])
+
+    def model(x, *p):
+        return decay(x, *as_text(p)) if rounds == "input" else as_text(decay(x, *p))
+
+    result, exact = bff.fit(model, X, Y, start, 0.1), bff.fit(decay, X, Y, start, 0.1)
+    assert_allclose((result.parameters - exact.parameters) / exact.uncertainties, 0, atol=0.1)
+    assert_allclose(result.uncertainties, exact.uncertainties, rtol=0.03)
+
+
+def test_at_a_maximum_of_chi_squared():
+    x = np.linspace(0, 2 * np.pi, 40, endpoint=False)
+    with pytest.warns(bff.BffResultsWarning):
+        assert not bff.FitResult.at(lambda x, p: np.sin(x + p), x, np.sin(x), [np.pi], 0.1).success
+
+
+def test_a_fixed_parameter_takes_its_bound_and_keeps_it():
+    result = bff.fit(line, X, LINE_Y, [1, 0], 1.5, bounds={"intercept": (6, 6)})
+    assert result["intercept"] == 6
+    assert_allclose(
+        bff.FitResult.at(line, X, LINE_Y, result, 1.5).uncertainties, result.uncertainties
+    )
+
+
+@pytest.mark.parametrize("stack", [np.stack, torch.stack])
+def test_indices_in_a_dict_stay_integers(stack):
+    group = np.arange(40) % 2
+    result = bff.fit(lambda x, a, b: stack([a, b])[x["group"]], {"group": group}, Y, [0, 0])
+    assert_allclose(result.parameters, [Y[::2].mean(), Y[1::2].mean()])

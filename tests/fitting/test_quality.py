@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import bffresults as bff
@@ -73,3 +74,21 @@ def test_units_alone_are_no_ill_condition():
     assert result.condition_number > 1e18
     assert result.check()
     assert kinds(LINE_Y, 1.5, X + 1e6) == ["ill_conditioned"]
+
+
+@pytest.mark.parametrize(("size", "place"), [(6, 3), (9, 8), (14, 13)])
+def test_a_wild_point_that_bends_a_short_fit(size, place):
+    x = np.arange(size)
+    y = noisy(x, 0.1) + 100 * (x == place)
+    assert f"y[{place}]" in bff.fit(line, x, y, [1, 1]).check().problems[0]
+
+
+def test_a_data_frame_is_judged_along_its_columns_but_not_along_y(rng):
+    def model(frame, a, b):
+        return a * frame["x"] + b
+
+    x = rng.uniform(0, 10, 200)
+    curved = pd.DataFrame({"x": x, "y": noisy(x + 0.05 * (x - 5) ** 2, 0.3)})
+    straight = pd.DataFrame({"x": x, "y": noisy(0.1 * x, 1), "label": "a"}).sort_values("y")
+    assert kinds(curved["y"], None, curved, model) == ["pattern"]
+    assert kinds(straight["y"], None, straight, model) == []

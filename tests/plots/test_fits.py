@@ -198,3 +198,52 @@ def test_names_are_literal_and_labels_may_be_mathematics():
 def test_bad_options(straight, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         straight.plot_chi_squared(**options)
+
+
+@pytest.mark.parametrize("size", [2000, 100_000])
+def test_the_curve_reaches_a_narrow_peak(size):
+    x = np.linspace(0, 100, size)
+
+    def peak(x, height):
+        return height * np.exp(-(((x - 37.3) * size / 200) ** 2))
+
+    (axes,) = bff.plot_fit(peak, x, peak(x, 3), [3]).axes
+    assert artist(axes, "model").get_ydata().max() == pytest.approx(3, rel=0.05)
+
+
+def test_many_periods_between_few_points_are_not_aliased(rng):
+    x = rng.uniform(0, 1000, 80)
+    (axes,) = bff.plot_fit(lambda x, a: np.sin(a * x), x, np.sin(2.5 * x), [2.5]).axes
+    places, heights = artist(axes, "model").get_xydata().T
+    tops = scipy.stats.binned_statistic(places, heights, "max", 100).statistic
+    assert tops.min() > 0.95
+
+
+def test_joined_data_sets_are_separate_strands():
+    shifts = np.repeat([0, 50], 40)
+    x = np.tile(X, 2)
+    (axes,) = bff.plot_fit(lambda x, a: a * x + shifts, x, noisy(2 * x + shifts, 1), [2]).axes
+    assert_allclose(
+        artist(axes, "model").get_ydata()[np.isfinite(artist(axes, "model").get_xdata())],
+        2 * x + shifts,
+    )
+    assert np.isnan(artist(axes, "model").get_xdata()[40])
+
+
+def test_decades_of_x_get_a_logarithmic_axis():
+    x = np.geomspace(1e-4, 1e3, 60)
+    result = bff.fit(decay, x, noisy(decay(x, *TRUTH), 0.1), [1, 1, 0], 0.1)
+    for plot in (result.plot_fit, result.plot_residuals):
+        assert (plot().axes[0].get_xscale(), plot(xscale="linear").axes[0].get_xscale()) == (
+            "log",
+            "linear",
+        )
+        assert faults(plot()) == []
+
+
+def test_a_model_that_has_changed_since_the_fit_is_refused():
+    shift = [0]
+    result = bff.fit(lambda x, a: a * x + shift[0], X, Y, [1])
+    shift[0] = 1
+    with pytest.raises(ValueError, match="no longer gives"):
+        result.plot_fit()
