@@ -30,7 +30,9 @@ def require_whole_graph(hessian: Hessian, scales: Tensor) -> None:
         return
     slope, bend = length * float(hessian.gradient @ direction), length**2 * curvature
     errors = ((ahead - behind) / 2 - slope, ahead + behind + 2 * hessian.value - bend)
-    if max(abs(bend), length**2) * 0.05 + noise < max(map(abs, errors)) < math.inf:
+    # Far from zero, the step itself is rounded.
+    share = 0.05 + 4 * hessian.precision * float((point / direction).abs().max()) / length
+    if max(abs(bend), length**2) * share + noise < max(map(abs, errors)) < math.inf:
         raise ValueError(
             "The derivatives of log_prob do not match its values, because a parameter passes "
             "through math, float(), .item(), .detach() or torch.tensor(). Use torch functions "

@@ -53,7 +53,7 @@ def solve(objective: Objective, start: Linearization, max_iter: int) -> Solution
             status = "converged" if away < STALLED_DISTANCE and linear.rank else "failed"
         gain = best.linear.norm - linear.norm
         is_tie = abs(gain) <= 1e-9 * linear.norm + 10 * objective.rounding(linear)
-        if best.status != "converged" if is_tie else gain > 0:
+        if (is_tie and best.status != "converged") or (not is_tie and gain > 0):
             best = Solution(linear, status, 0)
         if iterations >= max_iter or (
             best.linear is linear and linear.is_determined and away < 100 * SETTLED_DISTANCE
@@ -112,11 +112,8 @@ def _minimize(objective: Objective, start: Linearization, method: str, last: int
             latest = linear
             if objective.linearizations >= last or not linear.norm:
                 raise _Leave
-            if (
-                gain < 1
-                and (is_close or objective.may_be_rough(linear))
-                and _is_settled(objective, linear)
-            ):
+            may_end = is_close or (gain < 1 and objective.may_be_rough(linear))
+            if may_end and _is_settled(objective, linear):
                 raise _Leave
         return np.asarray(latest.jacobian * (units / -start.norm))
 

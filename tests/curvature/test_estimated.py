@@ -184,7 +184,7 @@ def test_classmates_lie_far_apart(shape, least):
 
 def test_memory_is_linear_for_a_million_parameters():
     problem = deconvolution((1000, 1000), dtype=torch.float32)
-    with torch.profiler.profile(profile_memory=True) as profile:
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
         found = diagonal_of(problem, max_iter=30)
     assert (
         max(event.cpu_memory_usage for event in profile.events() if event.name.startswith("aten"))

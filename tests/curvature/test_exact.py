@@ -248,3 +248,10 @@ def test_without_products_to_reach_the_ridge_there_is_no_number():
 def test_units_that_underflow_in_float32():
     with pytest.raises(ValueError, match="underflows"):
         bff.uncertainty(lambda x: -((x / 2e21) ** 2) / 2, torch.zeros(()))
+
+
+def test_a_harmless_item_far_from_zero_in_float32():
+    def log_prob(x):
+        return -(((x - 3e4) / 0.03) ** 2) / 2 if x.item() > 0 else None
+
+    assert_allclose(bff.uncertainty(log_prob, torch.tensor(3e4)), 0.03, rtol=1e-5)

@@ -125,7 +125,7 @@ def test_the_other_parameters_are_fitted_anew_at_each_point(model):
     rates, rises = artist(figure.axes[0], "profile").get_xydata()[::40].T
 
     def least(rate):
-        return np.linalg.lstsq(np.column_stack([np.exp(-rate * X), np.ones(40)]), y)[1][0] / 0.36
+        return scipy.linalg.lstsq(np.column_stack([np.exp(-rate * X), np.ones(40)]), y)[1] / 0.36
 
     floor = scipy.optimize.minimize_scalar(least, (0.2, 1)).fun
     expected = np.array([least(rate) - floor for rate in rates])
