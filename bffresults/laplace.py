@@ -90,11 +90,8 @@ def _linear_rows(results: "Results") -> tuple[np.ndarray, np.ndarray, np.ndarray
     if space.specs is not None:
         implicit = np.pad(space.specs.weights, ((0, 0), (0, len(space.nuisances))))
         weights, offsets = np.vstack([weights, implicit]), np.append(offsets, space.specs.offsets)
-    limits = space.limits(space.column_names + space.implicit_names).numpy()
-    for column, prior in enumerate(results.prior or ()):
-        if prior.kind == "uniform":
-            limits[column] = limits[column].clip(prior.a, prior.b)
-    return weights, offsets, limits
+    limits = map(results._prior_in_force.limits, space.column_names + space.implicit_names)
+    return weights, offsets, np.array(list(limits))
 
 
 def _likely_states(results: "Results") -> tuple[np.ndarray, np.ndarray]:

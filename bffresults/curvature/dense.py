@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .widths import Widths, conditional, flat_limit, unit_scale
+from .widths import Widths, conditional_widths, flat_limit, unit_scale
 
 Remeasure = Callable[[Tensor, Tensor], Tensor | None]
 """A step and directions (k, size) → the curvature along each after that step, if it can be had."""
@@ -42,7 +42,7 @@ def dense_widths(
     peak = _Peak(matrix, gradient * scale, precision, scale, remeasure)
     covariance, step, saddle, flat = peak.factorized(marginal) or peak.decomposed()
 
-    widths = conditional(diagonal, none := torch.zeros_like(diagonal), none, gradient)
+    widths = Widths(conditional_widths(diagonal), torch.zeros_like(diagonal))
     distances = (gradient * widths.values).abs()
     if marginal and covariance is not None:
         widths.covariance = covariance.mul_(scale).mul_(scale[:, None])

@@ -10,6 +10,7 @@ from ..checks.verdict import Problem
 from ..display import formats
 from ..display.overview import MAX_ROWS, list_html, overview_html, overview_text
 from ..display.table import Table
+from ..stats import summaries
 from .layout import Layout, join
 from .widths import Widths
 
@@ -45,10 +46,7 @@ class Uncertainty(dict[str, Tensor]):
 
     @cached_property
     def correlation(self) -> Tensor | None:
-        if self.covariance is None:
-            return None
-        scale = self.covariance.diagonal().rsqrt()
-        return (self.covariance * scale * scale[:, None]).clamp_(-1, 1)
+        return None if self.covariance is None else summaries.correlation(self.covariance)
 
     def summary(self) -> Table:
         """element → ``value`` and ``uncertainty`` (or ``hessian``); if estimated, ``error``."""

@@ -38,9 +38,14 @@ def flat_limit(precision: float) -> float:
     return max(32 * precision, 1e-13)
 
 
-def conditional(diagonal: Tensor, errors: Tensor, couplings: Tensor, gradient: Tensor) -> Widths:
+def conditional_widths(diagonal: Tensor) -> Tensor:
     """1/√Hᵢᵢ, which is infinite where the diagonal is zero and NaN where it is negative."""
-    values = (diagonal + 0.0).rsqrt()
+    return (diagonal + 0.0).rsqrt()
+
+
+def conditional(diagonal: Tensor, errors: Tensor, couplings: Tensor, gradient: Tensor) -> Widths:
+    """With what the diagonal alone tells of the peak."""
+    values = conditional_widths(diagonal)
     widths = Widths(values, (values * errors / (2 * diagonal)).where(errors > 0, 0))
     # One strong coupling to a classmate can pass for a negative diagonal.
     is_clear = diagonal.abs() >= torch.maximum(5 * errors, 2 * couplings)

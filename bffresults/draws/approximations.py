@@ -46,16 +46,32 @@ def sampler(distribution: str, cloud: Cloud, region: Region, confidence: float) 
 
 
 def valid_sets(sample: Sampler, region: Region, n: int, rng: np.random.Generator) -> Tensor:
+    def explain(candidates: Tensor) -> str:
+        advice = "Check the bounds, or use distribution='representative'."
+        return f"{region.blame(candidates)}. {advice}"
+
+    return first_valid(
+        lambda count: sample(count, rng), region.contains, explain, n, len(region.names)
+    )
+
+
+def first_valid(
+    sample: Callable[[int], Tensor],
+    contains: Callable[[Tensor], Tensor],
+    explain: Callable[[Tensor], str],
+    n: int,
+    width: int,
+) -> Tensor:
+    """``n`` candidates that pass, each of ``width`` values. ``explain`` says why too few do."""
     kept, found, tried, batch = [], 0, 0, n
     while found < n:
-        batch = min(max(2 * batch, 64), max(MAX_BATCH_VALUES // len(region.names), 64))
-        candidates = sample(batch, rng)
-        kept.append(candidates[region.contains(candidates)])
+        batch = min(max(2 * batch, 64), max(MAX_BATCH_VALUES // width, 64))
+        candidates = sample(batch)
+        kept.append(candidates[contains(candidates)])
         found, tried = found + len(kept[-1]), tried + batch
         if found < n and tried >= PATIENCE and found < MIN_VALID_SHARE * tried:
             raise ValueError(
                 f"Only {found} of {tried:,} candidate sets are valid, mostly because "
-                f"{region.blame(candidates)}. Check the bounds, or use "
-                "distribution='representative'."
+                f"{explain(candidates)}"
             )
     return torch.cat(kept)[:n]

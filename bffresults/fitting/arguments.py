@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from ..errors import quoted
-from ..parameters.space import UNBOUNDED, read_bounds
+from ..parameters import fields
+from ..parameters.space import UNBOUNDED, numbered, read_bounds
 from .data import Array, as_numpy, floats, is_finite
 
 
@@ -49,13 +50,12 @@ class Signature:
     def in_order(self, values: Array, label: str) -> Arguments:
         count = values.shape[-1]
         self._require(count, f"{label} has the shape {tuple(values.shape)}")
-        numbered = (f"theta_{index}" for index in range(len(self.positional), count))
-        return Arguments((*self.positional[:count], *numbered), values)
+        own = self.positional[:count]
+        return Arguments((*own, *numbered(count)[len(own) :]), values)
 
     def by_name(self, given: Mapping[str, Any], label: str) -> Arguments:
         """Keys that are the model's own names go to those arguments, and others go in order."""
-        if not all(isinstance(key, str) for key in given):
-            raise ValueError(f"The keys of {label} must be text, got {quoted(given)}.")
+        fields.mapping(given, label)
         if any(hasattr(value, "vary") for value in given.values()):
             raise TypeError(
                 f"The constraints of lmfit's Parameters would be lost. Pass {label}.valuesdict(), "
@@ -98,7 +98,8 @@ def read_arguments(model: Callable[..., Any], params: Any, label: str) -> Argume
     """From numbers in order, a dict, a ``FitResult``, or a ``Results`` (its MAP)."""
     signature = Signature(model)
     if hasattr(params, "explicit_names"):
-        params = {name: params.map[name] for name in sampled_names(signature, params)}
+        best = params.map
+        params = {name: best[name] for name in sampled_names(signature, params)}
     if hasattr(params, "keys"):
         found = signature.by_name({key: params[key] for key in params.keys()}, label)  # noqa: SIM118
     elif isinstance(params, list | tuple) and any(_is_number_tensor(item) for item in params):

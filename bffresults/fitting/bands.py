@@ -40,7 +40,8 @@ def posterior_bands(curve: Curve, results: Any) -> np.ndarray:
     states = results._space.physical(results.chain.flatten(0, 1)[index])
     names = sampled_names(Signature(curve.model.function), results)
     curves = _curves(curve, states[:, [results.names.index(name) for name in names]])
-    curves = curves[np.isfinite(curves).all(1)] if np.isfinite(curves).all(1).any() else curves
+    if (is_whole := np.isfinite(curves).all(1)).any():
+        curves = curves[is_whole]
     edges: np.ndarray = np.quantile(curves, np.stack([1 - MASSES, 1 + MASSES], axis=1) / 2, axis=0)
     return edges
 

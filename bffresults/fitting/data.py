@@ -1,8 +1,9 @@
 """The measurements of a fit, checked and in float64."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class Data:
         arrays = (*arrays_in(self.x), self.y)
         return next((array.device for array in arrays if isinstance(array, Tensor)), None)
 
-    @property
+    @cached_property
     def predictors(self) -> np.ndarray:
         """``(k, n)``: the variables with a value for each of the n points along y's last axis."""
         count = self.shape[-1] if self.shape else 1
@@ -109,10 +110,10 @@ def mapped(x: Any, convert: Callable[[Array], Array]) -> Any:
     return convert(x) if isinstance(x, np.ndarray | Tensor) else x
 
 
-def arrays_in(x: Any) -> Iterator[Array]:
+def arrays_in(x: Any) -> list[Array]:
     found: list[Array] = []
     mapped(x, found.append)
-    return iter(found)
+    return found
 
 
 def _predictors(x: Any) -> Any:

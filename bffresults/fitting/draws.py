@@ -3,15 +3,15 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from ..draws.approximations import first_valid
 from ..errors import quoted
 from ..parameters import fields
 
 if TYPE_CHECKING:
     from .result import FitResult
-
-# Give up once this many candidates show that fewer than one in a thousand is within the bounds.
-PATIENCE, MIN_VALID_SHARE = 20_000, 1e-3
 
 
 def normal_sets(result: "FitResult", n: int, seed: Any) -> np.ndarray:
@@ -25,19 +25,18 @@ def normal_sets(result: "FitResult", n: int, seed: Any) -> np.ndarray:
         )
     rng, factor = np.random.default_rng(seed), covariance_factor(result)
     lower, upper = (-np.inf, np.inf) if result.bounds is None else result.bounds.T
-    kept, found, tried = [], 0, 0
-    while found < n:
-        count = max(n - found, 1000 * bool(tried))
-        sets = result.parameters + rng.standard_normal((count, factor.shape[1])) @ factor.T
-        inside = (sets >= lower) & (sets <= upper)
-        kept.append(sets[inside.all(1)])
-        found, tried = found + len(kept[-1]), tried + count
-        if tried >= PATIENCE and found < min(n, MIN_VALID_SHARE * tried):
-            raise ValueError(
-                f"Only {found} of {tried:,} sets are within the bounds, mostly because of "
-                f"{names[inside.sum(0).argmin()]!r}. Fix it, or widen its bounds."
-            )
-    return np.vstack(kept)[:n]
+
+    def sample(count: int) -> Tensor:
+        steps = rng.standard_normal((count, factor.shape[1])) @ factor.T
+        return torch.from_numpy(result.parameters + steps)
+
+    def inside(sets: Tensor) -> Tensor:
+        return torch.from_numpy((sets.numpy() >= lower) & (sets.numpy() <= upper))
+
+    def explain(sets: Tensor) -> str:
+        return f"of {names[int(inside(sets).sum(0).argmin())]!r}. Fix it, or widen its bounds."
+
+    return first_valid(sample, lambda sets: inside(sets).all(1), explain, n, len(names)).numpy()
 
 
 def covariance_factor(result: "FitResult") -> np.ndarray:

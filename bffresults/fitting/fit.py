@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from .linear import Linearization
 from .model import Model
 from .objective import Objective
 from .quality import grave_problems
+from .residuals import sums_of_squares
 from .result import FitResult
 from .solver import Solution, distance, solve
 
@@ -53,7 +54,7 @@ def fit(
     began = time.perf_counter()
     max_iter = fields.count(max_iter, "max_iter", 1)
     with searching():
-        objective = objective_of(model, Data.of(x, y, sigma), p0, bounds, "p0")
+        objective = _objective(model, Data.of(x, y, sigma), p0, bounds, "p0")
         near = head_start(objective)
         start = None if near is None else objective.linearize(near, rough=True)
         if start is None or not start.is_finite:
@@ -66,7 +67,7 @@ def judge_at(
 ) -> FitResult:
     began = time.perf_counter()
     with searching():
-        objective = objective_of(model, Data.of(x, y, sigma), params, bounds, "params")
+        objective = _objective(model, Data.of(x, y, sigma), params, bounds, "params")
         linear = objective.sharpened(objective.first_linearization("params"))
         is_near = distance(objective, linear, float(sigma is not None)) < NEAR
         # Data without noise would tell ten digits from the optimum.
@@ -91,11 +92,16 @@ def searching() -> Iterator[None]:
         yield
 
 
-def objective_of(model: Any, data: Data, params: Any, bounds: Any, label: str) -> Objective:
-    arguments = read_one_set(model, params, label)
+def limits_for(params: Any, bounds: Any, names: Sequence[str]) -> np.ndarray:
+    """Without other bounds, a ``FitResult`` keeps its own."""
     if bounds is None and isinstance(params, FitResult) and params.bounds is not None:
         bounds = dict(zip(params.names, params.bounds, strict=True))
-    limits = read_limits(bounds, arguments.names)
+    return read_limits(bounds, names)
+
+
+def _objective(model: Any, data: Data, params: Any, bounds: Any, label: str) -> Objective:
+    arguments = read_one_set(model, params, label)
+    limits = limits_for(params, bounds, arguments.names)
     is_fixed = (limits[:, 0] == limits[:, 1]) & (label == "p0")
     arguments.values[is_fixed] = limits[is_fixed, 0]
     return Objective(Model(model, data, arguments), arguments, limits, label)
@@ -109,8 +115,7 @@ def _result(objective: Objective, solution: Solution, began: float, depth: int =
         model.sigma is not None,
     )
     residuals = as_numpy(model.residuals(objective.prediction(linear.values)))
-    # Not through BLAS, whose threads would spin on and slow the next fit in torch.
-    chi_squared = float(np.einsum("i,i", residuals.ravel(), residuals.ravel()))
+    chi_squared = float(sums_of_squares(residuals[None])[0])
     reduced = chi_squared / dof if dof else math.nan
 
     factor = np.zeros((count, linear.rank))

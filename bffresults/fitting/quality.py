@@ -156,11 +156,9 @@ def _ill_conditioned(result: "FitResult") -> list[Problem]:
 def _in_residuals(result: "FitResult", residuals: np.ndarray, dof: int) -> list[Problem]:
     problems = []
     places = outliers(residuals, dof, result.has_sigma, CHANCE)
-    if not len(places) and result._leverages is not None:
-        is_plausible = result.p_value > CHANCE
-        places = pulling_outlier(
-            residuals, result._leverages, dof, 0 if is_plausible else CHANCE / 2
-        )
+    is_plausible = result.p_value > CHANCE
+    if not (len(places) or is_plausible) and result._leverages is not None:
+        places = pulling_outlier(residuals, result._leverages, dof, CHANCE / 2)
     if len(places):
         index = np.column_stack(np.unravel_index(places[:4], residuals.shape)).tolist()
         worst = [f"y{place} ({residuals[tuple(place)]:+.3g})" for place in index]

@@ -9,6 +9,7 @@ from ..stats.workers import spans
 from .data import as_numpy
 from .linear import Linearization
 from .objective import Objective
+from .residuals import sums_of_squares
 
 ITERATIONS, BATCH_VALUES = 60, 1 << 21
 # Of χ². A figure cannot show less.
@@ -101,5 +102,5 @@ class Refit:
         return found.reshape(len(sets), -1)
 
     def _rises(self, residuals: np.ndarray) -> np.ndarray:
-        sums = np.einsum("sn,sn->s", residuals, residuals)
+        sums = sums_of_squares(residuals)
         return np.where(np.isnan(sums), np.inf, sums - (self._linear.norm / self._unit) ** 2)

@@ -33,6 +33,7 @@ def chi_squared(model: Callable[..., Any], x: Any, y: Any, params: Any, sigma: A
 
 
 def sums_of_squares(batch: Array) -> Array:
+    """Not through BLAS, whose threads would spin on and slow the next fit in torch."""
     flat = batch.reshape(len(batch), -1)
     return flat.square().sum(1) if isinstance(flat, Tensor) else np.einsum("ij,ij->i", flat, flat)
 

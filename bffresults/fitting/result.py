@@ -24,6 +24,7 @@ from ..lazy import LazyMethod
 from ..tensors import read_only
 from .data import Data
 from .draws import normal_sets
+from .implied import correlation_of, implied_fields
 from .quality import grave_problems, judge_fit
 
 if TYPE_CHECKING:
@@ -106,6 +107,8 @@ class FitResult:
             stored = read_fit(folder)
         except (ValueError, TypeError) as error:
             raise ValueError(f"Cannot open {os.fspath(folder)}: {error}") from None
+        if "names" not in stored:
+            stored |= implied_fields(stored)
         own = {field.name.lstrip("_"): field.name for field in fields(cls)}
         return cls(**{own[key]: value for key, value in stored.items()})
 
@@ -133,9 +136,7 @@ class FitResult:
 
     @cached_property
     def correlation(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            scale = np.sqrt(self.covariance.diagonal())
-            return read_only((self.covariance / scale / scale[:, None]).clip(-1, 1))
+        return read_only(correlation_of(self.covariance))
 
     def summary(self) -> Table:
         """name → ``value`` and ``uncertainty``."""

@@ -65,7 +65,6 @@ def read_fit(folder: PathLike) -> dict[str, Any]:
     numbers = _read_numbers(path / NUMBERS_FILE)
     is_ours = VERSION_KEY in numbers
     stored: dict[str, Any] = _read_arrays(path / ARRAYS_FILE, is_ours)
-    count = len(stored["parameters"])
     for key in IN_BOTH:
         if not isinstance(numbers[key], list):
             raise ValueError(f"{key!r} in {NUMBERS_FILE} must be a list, got {numbers[key]!r:.60}.")
@@ -77,12 +76,7 @@ def read_fit(folder: PathLike) -> dict[str, Any]:
             f"'convergence_status' must be one of {quoted(STATUSES)}, got "
             f"{numbers['convergence_status']!r}."
         )
-    stored |= _our_fields(numbers) if is_ours else _implied_fields(stored)
-    if len(set(stored["names"])) != count or len(stored["names"]) != count:
-        raise ValueError(
-            f"'names' must hold {count} different names, got {quoted(stored['names'])}."
-        )
-    return stored
+    return stored | _our_fields(numbers, len(stored["parameters"])) if is_ours else stored
 
 
 def _read_numbers(path: Path) -> Mapping[str, Any]:
@@ -157,10 +151,12 @@ def _require_same(key: str, listed: np.ndarray, array: np.ndarray) -> None:
         )
 
 
-def _our_fields(numbers: Mapping[str, Any]) -> dict[str, Any]:
+def _our_fields(numbers: Mapping[str, Any], count: int) -> dict[str, Any]:
     names, has_sigma = numbers["names"], numbers["has_sigma"]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise ValueError(f"'names' in {NUMBERS_FILE} must be a list of text, got {names!r:.60}.")
+    if len(set(names)) != count or len(names) != count:
+        raise ValueError(f"'names' must hold {count} different names, got {quoted(names)}.")
     if not isinstance(has_sigma, bool):
         raise ValueError(f"'has_sigma' in {NUMBERS_FILE} must be true or false, got {has_sigma!r}.")
     found = {"names": tuple(names), "has_sigma": has_sigma}
@@ -171,26 +167,3 @@ def _our_fields(numbers: Mapping[str, Any]) -> dict[str, Any]:
     for key in CONDITIONS:
         found[key] = math.inf if numbers[key] is None else _number(numbers[key], key)
     return found | {"rounding": _number(numbers["rounding"], "rounding")}
-
-
-def _implied_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """homodyne always weights by a sigma, and its reduced χ² tells the degrees of freedom."""
-    covariance = stored["covariance"]
-    with np.errstate(all="ignore"):
-        dof = float(np.divide(stored["chi_squared"], stored["reduced_chi_squared"]))
-        scale = np.sqrt(covariance.diagonal())
-        correlation = covariance / scale / scale[:, None]
-    return {
-        "names": tuple(f"theta_{index}" for index in range(len(covariance))),
-        "has_sigma": True,
-        "dof": round(dof) if 0.5 < dof < math.inf else None,
-        "condition_number": _condition(covariance),
-        "scaled_condition_number": _condition(correlation[np.ix_(scale != 0, scale != 0)]),
-    }
-
-
-def _condition(matrix: np.ndarray) -> float:
-    if not (matrix.size and np.isfinite(matrix).all()):
-        return math.inf if matrix.size else math.nan
-    least, *_, greatest = np.linalg.eigvalsh(matrix)[[0, -1]].tolist()
-    return float(greatest / least) if least > 0 else math.inf

@@ -43,9 +43,10 @@ class PriorInForce:
         if name in self._space.nuisance_names:
             logarithm = self.of(*self._space.as_sampled([name]))
             return logarithm and _exponentiated(logarithm)
-        return _cut(self._priors[name], *self._limits(name))
+        return _cut(self._priors[name], *self.limits(name))
 
-    def _limits(self, name: str) -> tuple[float, float]:
+    def limits(self, name: str) -> tuple[float, float]:
+        """The bounds, narrowed by a uniform prior."""
         lower, upper = self._space.bounds.get(name, UNBOUNDED)
         prior = self._priors.get(name)
         if prior is not None and prior.kind == "uniform":
@@ -62,7 +63,7 @@ class PriorInForce:
             (prior.a, prior.b**-2) if prior and prior.kind == "normal" else (0.0, 0.0)
             for prior in map(self._priors.get, names)
         ]
-        limits = np.array([self._limits(name) for name in names])
+        limits = np.array([self.limits(name) for name in names])
         polytope = Polytope(specs.weights[:, tied], specs.offsets, limits, *np.array(normals).T)
         if (states := sample(polytope)) is None:
             return {}

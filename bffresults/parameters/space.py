@@ -76,7 +76,7 @@ class ParameterSpace:
         self.log_noise_names = tuple(f"log {name}" for name in self.nuisance_names)
         self.implicit_names: tuple[str, ...] = ()
         if specs is None:
-            self.explicit_names = _numbered(count) if names is None else _texts(names, "names")
+            self.explicit_names = numbered(count) if names is None else _texts(names, "names")
             self.parameter_names = self.explicit_names
             self.bounds = read_bounds(bounds or {}, self.explicit_names)
         else:
@@ -184,11 +184,11 @@ class ParameterSpace:
 
 def _is_placeholder(specs: Specs, count: int) -> bool:
     """Whether BFF made these specs up. Their columns are then in numeric order, not sorted."""
-    made_up = dict.fromkeys(_numbered(count), PLACEHOLDER_BOUNDS)
+    made_up = dict.fromkeys(numbered(count), PLACEHOLDER_BOUNDS)
     return specs.bounds == made_up and not specs.charge_constraints
 
 
-def _numbered(count: int) -> tuple[str, ...]:
+def numbered(count: int) -> tuple[str, ...]:
     return tuple(f"theta_{index}" for index in range(count))
 
 

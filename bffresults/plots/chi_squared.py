@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..errors import quoted, unknown_name
-from ..fitting.fit import MAX_ITER, objective_of, searching
+from ..fitting.fit import MAX_ITER, limits_for, searching
+from ..fitting.objective import Objective
 from ..fitting.profile import MASSES, Profile, Surface
 from ..fitting.solver import solve
 from ..parameters import fields
@@ -49,8 +50,9 @@ def plot_chi_squared(
     """
     with searching():
         subject = Subject.of(model, x, y, params, sigma)
-        known, function = subject.arguments.names, subject.model.function
-        objective = objective_of(function, subject.model.data, subject.source, None, "params")
+        known = subject.arguments.names
+        limits = limits_for(subject.source, None, known)
+        objective = Objective(subject.model, subject.arguments, limits, "params")
         free = [known[index] for index in objective.free]
         ranges = fields.mapping(ranges or {}, "ranges")
         chosen = _chosen(names, ranges, free)

@@ -93,10 +93,12 @@ def plot_fit(
     page, (axes,) = draw_grid([title], [heights], [x_axis], Markup(ylabel), entries, size, fonts)
     if is_log:
         make_log(axes, places)
-    for place in () if bands is None else (1, 0):
-        assert bands is not None
-        lower, upper = bands[place].clip(2 * reach[0] - reach[1], 2 * reach[1] - reach[0])
-        axes.fill_between(grid, lower, upper, **band_looks[place], label=f"band {MASSES[place]}")
+    if bands is not None:
+        edges = bands.clip(2 * reach[0] - reach[1], 2 * reach[1] - reach[0])
+        for place in (1, 0):
+            axes.fill_between(
+                grid, *edges[place], **band_looks[place], label=f"band {MASSES[place]}"
+            )
     if errors.any():
         add_stems(axes, places, measured - errors, measured + errors, **error_look, label="sigma")
     if is_few:

@@ -1,6 +1,7 @@
 """What the figures of a fit share: their subject, and how points and ranges are drawn."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import matplotlib as mpl
@@ -13,7 +14,7 @@ from ..fitting.model import Model
 from ..fitting.result import FitResult
 from . import style
 from .canvas import add_line
-from .posterior import Interval, resolvable
+from .posterior import Interval, padded
 from .values import typeset
 
 # Beyond this, points are small, lose their lines, and become pixels in a PDF.
@@ -62,7 +63,7 @@ class Subject:
     def predicted(self) -> np.ndarray:
         return as_numpy(self.model.first)
 
-    @property
+    @cached_property
     def residuals(self) -> np.ndarray:
         return as_numpy(self.model.residuals(self.model.first))
 
@@ -75,9 +76,8 @@ def misfit(norm: Any, points: int, has_sigma: bool) -> str:
 
 def window(*arrays: Any, margin: float = 0.05) -> Interval:
     values = np.concatenate([np.ravel(array) for array in arrays])
-    low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
-    room = margin * (high - low) or abs(low) / 10 or 1
-    return resolvable(low - room, high + room)
+    values = values[np.isfinite(values)]
+    return padded(values.min(), values.max(), margin)
 
 
 def wants_log(places: np.ndarray, scale: str | None) -> bool:

@@ -97,6 +97,12 @@ def resolvable(low: float, high: float) -> Interval:
     return float(low - missing / 2), float(high + missing / 2)
 
 
+def padded(low: float, high: float, margin: float) -> Interval:
+    """With this share of its width on either side. A single value gets room too."""
+    room = margin * (high - low) or abs(low) / 10 or 1
+    return resolvable(low - room, high + room)
+
+
 def chosen_names(
     results: "Results", names: Any, most: int = MOST_PARAMETERS, *, sampler_rows: bool = False
 ) -> list[str]:

@@ -19,7 +19,7 @@ from .canvas import Entry, add_line, finished, line, write_centred
 from .cast import Cast, cast
 from .grid import draw_grid, heading
 from .naming import Metadata, Naming
-from .posterior import Interval, chosen_names, resolvable
+from .posterior import Interval, chosen_names, padded
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -59,8 +59,7 @@ class Course:
         outside = np.maximum(low - values, values - high)
         near = values if outside.max() <= 6 * (high - low) else values[outside <= 2 * (high - low)]
         low, high = (near.min(), near.max()) if low < high else (values.min(), values.max())
-        margin = 0.06 * (high - low) or abs(low) / 10 or 1
-        return resolvable(low - margin, high + margin)
+        return padded(low, high, 0.06)
 
     @property
     def beyond(self) -> np.ndarray:

@@ -506,3 +506,9 @@ def test_indices_in_a_dict_stay_integers(stack):
     group = np.arange(40) % 2
     result = bff.fit(lambda x, a, b: stack([a, b])[x["group"]], {"group": group}, Y, [0, 0])
     assert_allclose(result.parameters, [Y[::2].mean(), Y[1::2].mean()])
+
+
+def test_draws_give_up_on_bounds_that_leave_no_room():
+    result = bff.fit(line, X, LINE_Y, [1, 3], 1.5, bounds={"intercept": (3, 3 + 1e-7)})
+    with pytest.raises(ValueError, match=r"Only 0 of .* because of 'intercept'"):
+        result.draw(seed=0)
