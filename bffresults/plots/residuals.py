@@ -53,7 +53,8 @@ def plot_residuals(
     the residuals stands in for it. ``xlabel`` may be a list, with a label for each predictor.
     ``xscale`` is as for ``plot_fit``.
     """
-    if isinstance(model, FitResult) and model.residuals is not None and y is None:
+    is_alone = all(item is None for item in (x, y, params, sigma))
+    if isinstance(model, FitResult) and model.residuals is not None and is_alone:
         residuals, has_sigma = model.residuals, model.has_sigma
         predictors = np.empty((0, 0)) if model._predictors is None else model._predictors
     else:

@@ -247,3 +247,9 @@ def test_a_model_that_has_changed_since_the_fit_is_refused():
     shift[0] = 1
     with pytest.raises(ValueError, match="no longer gives"):
         result.plot_fit()
+
+
+@pytest.mark.parametrize("plot", [bff.plot_fit, bff.plot_residuals, bff.plot_chi_squared])
+def test_a_sigma_beside_a_fit_is_refused(straight, plot):
+    with pytest.raises(TypeError, match="brings its own data"):
+        plot(straight, sigma=5)
