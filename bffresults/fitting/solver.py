@@ -46,8 +46,7 @@ def solve(objective: Objective, start: Linearization, max_iter: int) -> Solution
         used = min(objective.linearizations - before, allowed)
         iterations += used
         away = distance(objective, linear)
-        # A model with noise of its own can crawl on beside the optimum without end.
-        if used == allowed and (allowed < METHOD_ITERATIONS or away >= STALLED_DISTANCE):
+        if used == allowed:
             status = "converged" if _is_settled(objective, linear) else "max_iter"
         else:
             status = "converged" if away < STALLED_DISTANCE and linear.rank else "failed"

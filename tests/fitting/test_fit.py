@@ -512,3 +512,9 @@ def test_draws_give_up_on_bounds_that_leave_no_room():
     result = bff.fit(line, X, LINE_Y, [1, 3], 1.5, bounds={"intercept": (3, 3 + 1e-7)})
     with pytest.raises(ValueError, match=r"Only 0 of .* because of 'intercept'"):
         result.draw(seed=0)
+
+
+def test_a_search_that_crawls_beside_the_optimum_has_not_converged(monkeypatch):
+    monkeypatch.setattr("bffresults.fitting.solver.METHOD_ITERATIONS", 1)
+    with pytest.warns(bff.BffResultsWarning, match="max_iter"):
+        assert bff.fit(decay, X, Y, TRUTH, 0.1).convergence_status == "max_iter"
