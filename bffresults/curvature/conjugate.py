@@ -27,14 +27,18 @@ class Solver:
 
     @property
     def remainder(self) -> float:
-        """The largest residual, relative to its right-hand side."""
-        return float((self._squares / self._initial).nan_to_num(0).max().sqrt())
+        """The largest residual that can still shrink, relative to its right-hand side."""
+        return float((self._squares / self._initial).where(self._is_open, 0).max().sqrt())
+
+    @property
+    def _is_open(self) -> Tensor:
+        """A row that is solved to rounding stands still while the others go on."""
+        return self._squares > self._initial * torch.finfo(self._squares.dtype).eps ** 2
 
     def step(self) -> None:
         images = self._operator(self._directions)
         curvatures = _dots(self._directions, images)
-        # A row that is solved to rounding stands still while the others go on.
-        is_open = self._squares > self._initial * torch.finfo(images.dtype).eps ** 2
+        is_open = self._is_open
         relative = (curvatures / self._lengths).where(is_open, 1)
         if not relative.min() > self._flat_limit:
             raise NoPeakError(self._directions[relative.argmin()], float(relative.min()))

@@ -11,6 +11,7 @@ import bffresults as bff
 from benchmarks import hessians
 from benchmarks.hessians import MATRICES, deconvolution, hutchinson, quadratic
 from bffresults.curvature.classes import index_classes
+from bffresults.curvature.conjugate import Solver
 from bffresults.display import progress
 
 
@@ -252,3 +253,13 @@ def test_many_small_tensors_share_their_calibration(rng):
         max_iter=100,
     )
     assert torch.cat(list(found.error.values())).median() < 1e-12
+
+
+def test_a_solve_that_is_done_to_rounding_has_no_remainder():
+    # Else a caller that waits for a smaller residual would spend its whole budget on it.
+    sides = torch.linspace(1, 2, 1000)[None]
+    solver = Solver(lambda vectors: vectors * torch.linspace(1, 1.1, 1000), sides, 0)
+    for _ in range(20):
+        solver.step()
+    assert solver.remainder == 0
+    assert_allclose(solver.solutions * torch.linspace(1, 1.1, 1000), sides, rtol=1e-6)
