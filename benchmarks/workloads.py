@@ -49,3 +49,15 @@ OTHER_SHAPES = {
     "heavy ties, 2,000 × 20 × 30": lambda: _rounded(*autoregressive(2000, 20, 30, np.float64)),
     "slow, 5,000 × 20 × 12": lambda: autoregressive(5000, 20, 12, np.float64, (0.99, 0.9999)),
 }
+
+
+def ensemble(steps, walkers, dim, seed=0, start=None):
+    """emcee on a standard normal, started in equilibrium or in a small ball around ``start``."""
+    import emcee
+
+    rng = np.random.default_rng(seed)
+    first = rng.standard_normal((walkers, dim))
+    sampler = emcee.EnsembleSampler(walkers, dim, lambda x: -0.5 * (x**2).sum(1), vectorize=True)
+    sampler.random_state = np.random.RandomState(seed).get_state()
+    sampler.run_mcmc(first if start is None else start + 1e-3 * first, steps)
+    return sampler.get_chain(), sampler.get_log_prob()

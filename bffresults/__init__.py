@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .checks.monitor import ConvergenceMonitor as ConvergenceMonitor
     from .checks.verdict import Problem as Problem
     from .checks.verdict import Verdict as Verdict
     from .curvature.result import Uncertainty as Uncertainty
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from .plots.rank import plot_rank as plot_rank
     from .plots.residuals import plot_residuals as plot_residuals
     from .plots.trace import plot_trace as plot_trace
+    from .processing.comparing import compare as compare
     from .results import Results as Results
 
 __version__ = "0.1.0"
@@ -33,6 +35,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line starts without torch.
 _MODULES = {
     "BffResultsWarning": "errors",
+    "ConvergenceMonitor": "checks.monitor",
     "FitResult": "fitting.result",
     "Prior": "parameters.priors",
     "Priors": "parameters.priors",
@@ -43,6 +46,7 @@ _MODULES = {
     "Uncertainty": "curvature.result",
     "Verdict": "checks.verdict",
     "chi_squared": "fitting.residuals",
+    "compare": "processing.comparing",
     "diagnose": "diagnostics",
     "fit": "fitting.fit",
     "plot_chi_squared": "plots.chi_squared",

@@ -1,7 +1,12 @@
 """Our warning class, and helpers for messages."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Sequence
+import importlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 
 class BffResultsWarning(UserWarning):
@@ -24,3 +29,24 @@ def unknown_name(name: object, known: Sequence[str]) -> str:
     close = difflib.get_close_matches(str(name), known, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"The names are {quoted(known, 12)}."
     return f"There is no parameter {name!r}. {hint}"
+
+
+def optional(module: str, purpose: str, *packages: str) -> Any:
+    """Import a module of an extra. ``packages`` are what to install, if more than the module."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        command = f"pip install {' '.join(packages or [module])}"
+        raise ModuleNotFoundError(f"{purpose} needs {error.name}. Run: {command}") from error
+
+
+@contextlib.contextmanager
+def opening(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Put the file's name, if there is one, before the cause of an error."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        if path is None:
+            raise
+        cause = re.sub(r"^The(re)? ", lambda match: match[0].lower(), str(error)).rstrip(".")
+        raise ValueError(f"Cannot open {os.fspath(path)}: {cause}.") from None

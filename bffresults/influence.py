@@ -7,7 +7,7 @@ import torch
 
 from .display.formats import fraction_cell
 from .display.table import Table
-from .parameters import fields
+from .parameters import fields, qoi
 from .stats.density import densities
 from .stats.influence import TEMPERATURE, Influence, influences
 from .stats.workers import on_one_thread
@@ -55,7 +55,7 @@ def measure(results: "Results") -> dict[str, tuple[np.ndarray, Influence]]:
 
     def compute() -> list[Influence]:
         states, terms = at_chosen(results.chain), torch.from_numpy(likelihoods[order])
-        log_prob = at_chosen(results.log_prob)
+        log_prob = terms.sum(1) if results.log_prob is None else at_chosen(results.log_prob)
         log_prior = log_prob - terms.sum(1)
         if results.prior is not None:
             log_prior = torch.zeros_like(log_prior)
@@ -75,16 +75,10 @@ def measure(results: "Results") -> dict[str, tuple[np.ndarray, Influence]]:
 
 def _stored(results: "Results") -> tuple[np.ndarray, np.ndarray]:
     """The positions of the log likelihoods, and those as ``(samples, QoIs)``."""
-    stored = list(results.qoi_log_likelihood.values())
-    if not stored:
+    if not results.qoi_log_likelihood:
         raise ValueError(
             "This run stores no QoI log likelihoods. Pass qoi_index and qoi_log_likelihood to "
             "Results, or use plot_marginals, which needs neither."
         )
-    index = np.arange(results.n_samples) if results.qoi_index is None else results.qoi_index
-    if any(values.size != len(index) for values in stored):
-        raise ValueError(
-            f"Without qoi_index, each QoI needs a log likelihood for all {len(index):,} samples. "
-            "Pass qoi_index to Results."
-        )
-    return index, np.column_stack([values.ravel() for values in stored])
+    index, values = qoi.stored(results.qoi_index, results.qoi_log_likelihood, results.n_samples)
+    return index, np.column_stack(list(values.values()))

@@ -39,12 +39,9 @@ def uncertainty(results: "Results", log_prob: Callable[[Any], Any]) -> Table:
         log_prob: the sampler's function from rows ``(n, dim)`` of the chain to ``(n,)``. One in
             torch gets exact derivatives, and one in NumPy finite differences.
     """
-    start = results.chain.flatten(0, 1)[results._map_index()].double().cpu().numpy()
-    if not np.isfinite(start).all():
-        raise ValueError("The run's MAP is not finite; see check().")
+    start, states, heights = _likely_states(results)
     weights, offsets, limits = _linear_rows(results)
     is_free = (limits[:, 0] < limits[:, 1])[: len(start)]
-    states, heights = _likely_states(results)
     axes = _axes(states, is_free)
     # Far enough inside that a test of the bounds in float32 agrees.
     blur = np.abs(weights) @ np.abs(start) + np.abs(offsets)
@@ -56,7 +53,8 @@ def uncertainty(results: "Results", log_prob: Callable[[Any], Any]) -> Table:
 
     with differentiating():
         surface = Surface(log_prob, frame, start, results.chain.device)
-        _warn_if_another(surface, frame, states, heights)
+        if heights is not None:
+            _warn_if_another(surface, frame, states, heights)
         optimum = refine(surface, frame, start)
     values = weights @ optimum.state + offsets
     slack = np.minimum(values - limits[:, 0], limits[:, 1] - values)
@@ -79,8 +77,9 @@ def uncertainty(results: "Results", log_prob: Callable[[Any], Any]) -> Table:
         zip(order, zip(values.tolist(), spreads.tolist(), on_bound, strict=True), strict=True)
     )
     summary, errors = results.summary(), results.mcse()
-    rows = (_row(*found[name], summary[name], errors[name]["std"]) for name in results.names)
-    return Table.of(results.names, COLUMNS, rows, formats.estimate_cell)
+    names = [name for name in results.names if name in found]
+    rows = (_row(*found[name], summary[name], errors[name]["std"]) for name in names)
+    return Table.of(names, COLUMNS, rows, formats.estimate_cell)
 
 
 def _linear_rows(results: "Results") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -94,15 +93,26 @@ def _linear_rows(results: "Results") -> tuple[np.ndarray, np.ndarray, np.ndarray
     return weights, offsets, np.array(list(limits))
 
 
-def _likely_states(results: "Results") -> tuple[np.ndarray, np.ndarray]:
-    """The likelier half of the states, which leaves out burn-in and lost walkers."""
-    chain, log_prob = results.chain.flatten(0, 1), results.log_prob.flatten()
-    spread = np.linspace(0, len(chain) - 1, min(len(chain), FRAME_STATES)).astype(int)
-    index = np.append(spread, results._map_index())
-    states, heights = (tensor[index].double().cpu().numpy() for tensor in (chain, log_prob))
+def _likely_states(results: "Results") -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The state to start from, and the likelier half of the states with their log probability.
+
+    That half leaves out burn-in and lost walkers. Without a log probability, all states count.
+    """
+    chain = results.chain.flatten(0, 1)
+    index = np.linspace(0, len(chain) - 1, min(len(chain), FRAME_STATES)).astype(int)
+    if results.log_prob is None:
+        states = chain[index].double().cpu().numpy()
+        if not len(states := states[np.isfinite(states).all(1)]):
+            raise ValueError("The run's states are not finite; see check().")
+        distances = np.abs(states - np.median(states, 0)) / np.fmax(states.std(0), 1e-300)
+        return states[distances.sum(1).argmin()], states, None
+    index = np.append(index, results._map_index())
+    states, heights = (t[index].double().cpu().numpy() for t in (chain, results.log_prob.flatten()))
+    if not np.isfinite(states[-1]).all():
+        raise ValueError("The run's MAP is not finite; see check().")
     is_finite = np.isfinite(states).all(1) & np.isfinite(heights)
     is_likely = is_finite & (heights >= np.median(heights[is_finite]))
-    return states[is_likely], heights[is_likely]
+    return states[-1], states[is_likely], heights[is_likely]
 
 
 def _warn_if_another(

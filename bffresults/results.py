@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .checks.advice import Trimming, advised
 from .checks.evidence import Evidence, gather_evidence
-from .checks.judge import judge
 from .checks.thresholds import Settings
 from .checks.verdict import Verdict
 from .checks.walkers import walker_table
@@ -23,18 +23,22 @@ from .display.table import Table
 from .draws import options
 from .draws.sets import Request, draw_sets
 from .errors import BffResultsWarning, quoted, unknown_name
+from .exchange import exporting, importing
 from .influence import measure, qoi_influence
 from .io.atomic import PathLike
 from .io.plain import copied
-from .io.results_file import read_results, write_results
+from .io.results_file import write_results
 from .io.yaml_file import write_yaml
 from .lazy import LazyMethod
 from .parameters import fields
+from .parameters.arrays import read_arrays
 from .parameters.prior_in_force import PriorInForce
 from .parameters.priors import Priors
 from .parameters.qoi import read_index, read_likelihoods
+from .parameters.records import DIVERGING, read_derived, read_groups, read_sample_stats
 from .parameters.space import LOG_PROB, Columns, ParameterSpace
 from .parameters.specs import Specs
+from .processing import deriving, joining, selecting, trimming
 from .stats import convergence, density, intervals, summaries
 from .stats.influence import Influence
 from .stats.workers import on_one_thread
@@ -53,6 +57,9 @@ if TYPE_CHECKING:
     from .plots import corner, files, marginals, qoi_marginals, rank, trace
     from .report import page
 
+# As emcee advises.
+TRUSTED_TIMES = 50
+
 
 class Results:
     """The chains of one run, with their summaries, diagnostics and draws. It never changes.
@@ -60,7 +67,7 @@ class Results:
     Args:
         chain: ``(steps, walkers, dim)`` after warmup: the explicit parameters, then the logarithm
             of each learned noise. Copied, and kept as a tensor in its dtype. Do not modify it.
-        log_prob: ``(steps, walkers)``, likewise.
+        log_prob: ``(steps, walkers)``, likewise. Without it there is no MAP.
         specs: a force field's bounds and charge constraints: ``Specs``, a mapping or a path.
         prior: one ``Prior`` for each column of the chain.
         nuisances: the quantities of interest (QoIs) whose noise was learned, in column order.
@@ -70,13 +77,18 @@ class Results:
         info: free-form plain data.
         names: without specs, the columns' names in order; ``theta_0…`` by default.
         bounds: without specs, name → (lower, upper) for any of the names.
+        derived: name → ``(steps, walkers)``, further columns such as ``derive`` computes.
+        sample_stats: name → ``(steps, walkers, ...)``, what the sampler recorded of each state.
+            ``diverging`` marks divergent transitions.
+        groups: for each walker, the number of the independent run that it belongs to.
+        arrays: which columns form arrays, as the readers of other samplers' output set it.
         device: ``"cpu"``, ``"cuda[:n]"``, or ``"auto"`` for CUDA where it pays.
     """
 
     def __init__(
         self,
         chain: Any,
-        log_prob: Any,
+        log_prob: Any = None,
         specs: Any = None,
         prior: Iterable[Any] | None = None,
         nuisances: Sequence[str] = (),
@@ -87,24 +99,34 @@ class Results:
         *,
         names: Iterable[str] | None = None,
         bounds: Mapping[str, Any] | None = None,
+        derived: Mapping[str, Any] | None = None,
+        sample_stats: Mapping[str, Any] | None = None,
+        groups: Iterable[int] | None = None,
+        arrays: Mapping[str, Any] | None = None,
         device: Device = "auto",
     ) -> None:
         self._device = requested_device(device)
         self.chain = as_chain(chain).to(self._device)
-        self.log_prob = as_log_prob(log_prob, self.chain)
-        self.n_samples = self.log_prob.numel()
+        self.log_prob = None if log_prob is None else as_log_prob(log_prob, self.chain)
+        steps, walkers, dim = self.chain.shape
+        self.n_samples = steps * walkers
+        self.derived_names, self._derived = read_derived(derived, self.chain)
+        self.sample_stats = read_sample_stats(sample_stats, steps, walkers)
+        self.groups = read_groups(groups, walkers)
         self.info: dict[str, Any] = copied(fields.mapping(info or {}, "info", text_keys=False))
 
         self.specs = None if specs is None else Specs(specs)
         signed = self.info.get("specifications_fingerprint") is not None
         self._space = ParameterSpace(
-            self.chain.shape[2], self.specs, nuisances, names, bounds, signed=signed
+            dim, self.specs, nuisances, names, bounds, derived=self.derived_names, signed=signed
         )
         self.names = self._space.names
         self.explicit_names = self._space.explicit_names
         self.implicit_names = self._space.implicit_names
         self.nuisances = self._space.nuisances
         self.nuisance_names = self._space.nuisance_names
+        self._arrays = read_arrays(arrays, self.names)
+        self._log_prob_row = () if log_prob is None else (LOG_PROB,)
 
         self.prior = None if prior is None else Priors(prior)
         if self.prior is not None:
@@ -113,15 +135,18 @@ class Results:
         self.qoi_index = read_index(qoi_index, self.n_samples)
         self.qoi_log_likelihood = read_likelihoods(qoi_log_likelihood, self.qoi_index)
 
-    @classmethod
-    def load(cls, fn_in: PathLike, device: Device = "auto") -> "Results":
-        """Open a ``results.pt`` of ours or of BFF. Corruption is detected, and no code runs."""
-        requested_device(device)
-        try:
-            stored = read_results(fn_in)
-            return cls._sharing(stored, device)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"Cannot open {os.fspath(fn_in)}: {str(error).rstrip('.')}.") from None
+    load = classmethod(importing.load)
+    from_checkpoint = classmethod(importing.from_checkpoint)
+    from_emcee = classmethod(importing.from_emcee)
+    from_cmdstan = classmethod(importing.from_cmdstan)
+    from_arviz = classmethod(importing.from_arviz)
+    from_dict = classmethod(importing.from_dict)
+    to_arviz = exporting.to_arviz
+    to_netcdf = exporting.to_netcdf
+    to_pandas = exporting.to_pandas
+    select = selecting.select
+    concat = staticmethod(joining.concat)
+    derive = deriving.derive
 
     def save(self, fn_out: PathLike) -> None:
         """Write one file. If that fails, a file already there stays as it was."""
@@ -134,13 +159,19 @@ class Results:
     @cached_property
     def samples(self) -> np.ndarray:
         """``(n_samples, len(names))`` in float64, step by step, with each noise as sigma."""
-        return read_only(self._space.physical(self.chain.flatten(0, 1)))
+        return read_only(self._physical(slice(None)))
 
     @property
     def map(self) -> dict[str, float]:
         """The state with the highest finite log probability."""
-        state = self.chain.flatten(0, 1)[self._map_index(), None]
-        return dict(zip(self.names, self._space.physical(state)[0].tolist(), strict=True))
+        (state,) = self._physical([self._map_index()])
+        return dict(zip(self.names, state.tolist(), strict=True))
+
+    @property
+    def divergences(self) -> int | None:
+        """How many transitions diverged; None if the sampler does not record that."""
+        diverging = self.sample_stats.get(DIVERGING)
+        return None if diverging is None else int(diverging.sum())
 
     def summary(self) -> Table:
         """name → ``mean, std, median, q16, q84, mode, map``. Without a MAP, ``map`` is NaN."""
@@ -174,6 +205,20 @@ class Results:
         rows = columns.rows(summaries.mcse(columns.parts), self.names)
         return Table.of(self.names, summaries.MCSE, rows, formats.error_cell)
 
+    def autocorr_time(self) -> dict[str, float]:
+        """name → the integrated autocorrelation time, in saved steps. NaN for a constant."""
+        columns = self._columns(self.names)
+        rows = columns.rows(convergence.times(columns.parts), self.names)
+        found = {name: time for name, (time,) in zip(self.names, rows, strict=True)}
+        if slow := [name for name, time in found.items() if len(self.chain) < TRUSTED_TIMES * time]:
+            warnings.warn(
+                f"The run is shorter than {TRUSTED_TIMES} autocorrelation times of {quoted(slow)}, "
+                "so those estimates are rough and may be too low. Continue the run.",
+                BffResultsWarning,
+                stacklevel=2,
+            )
+        return found
+
     def density(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The marginal density as (grid, values). The grid ascends, but not evenly."""
         parts = self._columns([name], sampler_rows=True).parts
@@ -199,10 +244,11 @@ class Results:
     def diagnostics(self, names: Iterable[str] | None = None) -> Table:
         """name → rank-normalized split ``rhat``, ``ess_bulk`` and ``ess_tail``.
 
-        By default for the chain's columns and ``log_prob``; on request for any of ``self.names``.
+        By default for the chain's columns, the derived ones and ``log_prob``; on request for any
+        of ``self.names``.
         """
         if names is None:
-            names = (*self._space.column_names, LOG_PROB)
+            names = (*self._space.column_names, *self.derived_names, *self._log_prob_row)
         wanted = [names] if isinstance(names, str) else list(dict.fromkeys(names))
         rows: list[list[float]] = []
         if wanted:
@@ -213,7 +259,7 @@ class Results:
     def check(self, rhat_tol: float | None = None, ess_min: float | None = None) -> Verdict:
         """Whether to trust the run. Thresholds default to the run's own, else 1.01 and 400."""
         settings = Settings.of(self.info, rhat_tol, ess_min)
-        return judge(self._evidence, settings)
+        return advised(self._evidence, settings, lambda: self._trimming)
 
     def walker_stats(self) -> Table:
         """walker → ``acceptance``, ``longest_stay``, ``mean_log_prob`` and ``offset``."""
@@ -325,8 +371,16 @@ class Results:
 
     @classmethod
     def _sharing(cls, arguments: dict[str, Any], device: Device) -> "Results":
-        tensors: dict[str, Any] = {key: Borrowed(arguments[key]) for key in ("chain", "log_prob")}
+        """Build a run on tensors that nobody else can change."""
+        tensors: dict[str, Any] = {
+            key: Borrowed(arguments[key])
+            for key in ("chain", "log_prob")
+            if arguments.get(key) is not None
+        }
         return cls(**arguments | tensors, device=device)
+
+    def _with(self, **changes: Any) -> "Results":
+        return self._sharing(self._arguments() | changes, self._device or "auto")
 
     def _arguments(self) -> dict[str, Any]:
         return {
@@ -340,15 +394,32 @@ class Results:
             "qoi_log_likelihood": self.qoi_log_likelihood,
             "info": self.info,
             "names": None if self.specs else list(self.explicit_names),
-            "bounds": None if self.specs else {k: list(v) for k, v in self._space.bounds.items()},
+            "bounds": {name: list(ends) for name, ends in self._space.own_bounds.items()},
+            "derived": dict(zip(self.derived_names, self._derived.unbind(2), strict=True)),
+            "sample_stats": self.sample_stats,
+            "groups": self.groups,
+            "arrays": self._arrays,
         }
 
     def _columns(self, names: Iterable[str], *, sampler_rows: bool = False) -> Columns:
         device = compute_device(self.chain, self._device)
-        chain, log_prob = self.chain.to(device), self.log_prob.to(device) if sampler_rows else None
-        return on_one_thread(lambda: self._space.columns(chain, names, log_prob))
+        chain, derived = self.chain.to(device), self._derived.to(device)
+        log_prob = None if self.log_prob is None else self.log_prob.to(device)
+        return on_one_thread(
+            lambda: self._space.columns(chain, derived, names, log_prob, sampler_rows=sampler_rows)
+        )
+
+    def _physical(self, index: Any) -> np.ndarray:
+        """These rows of ``samples``."""
+        states, derived = (tensor.flatten(0, 1)[index] for tensor in (self.chain, self._derived))
+        return self._space.physical(states, derived)
 
     def _map_index(self) -> int:
+        if self.log_prob is None:
+            raise ValueError(
+                "There is no MAP: this run holds no log probability. Use the medians of "
+                "summary(), or build the run with log_prob=."
+            )
         if self._best is None:
             raise ValueError(
                 "There is no MAP: no state has a finite log_prob. Check the model that gave it."
@@ -357,7 +428,9 @@ class Results:
 
     @cached_property
     def _best(self) -> int | None:
-        return on_one_thread(lambda: summaries.best_state(self.log_prob))
+        if (log_prob := self.log_prob) is None:
+            return None
+        return on_one_thread(lambda: summaries.best_state(log_prob))
 
     @cached_property
     def _summary(self) -> list[list[float]]:
@@ -381,5 +454,10 @@ class Results:
 
     @cached_property
     def _evidence(self) -> Evidence:
-        names = (*self._space.column_names, *self.implicit_names, LOG_PROB)
-        return gather_evidence(self._columns(names, sampler_rows=True), self._space)
+        names = (*self._space.as_sampled(self.names), *self._log_prob_row)
+        columns = self._columns(names, sampler_rows=True)
+        return gather_evidence(columns, self._space, self.sample_stats, self.groups)
+
+    @cached_property
+    def _trimming(self) -> Trimming | None:
+        return trimming.find_trimming(self)

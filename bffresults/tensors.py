@@ -78,6 +78,12 @@ def _torch_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(f"{dtype.kind}{min(dtype.itemsize, 8)}")
 
 
+def as_array(data: Any, label: str) -> np.ndarray:
+    """As ``as_tensor``, in NumPy."""
+    tensor = as_tensor(data, label).cpu()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
 def as_chain(data: Any) -> Tensor:
     chain = as_tensor(data, "chain")
     if chain.ndim != 3:
@@ -94,8 +100,6 @@ def as_chain(data: Any) -> Tensor:
 
 
 def as_log_prob(data: Any, chain: Tensor) -> Tensor:
-    if data is None:
-        raise TypeError("log_prob is required. For R-hat and ESS alone, call diagnose(chain).")
     log_prob = as_tensor(data, "log_prob")
     if log_prob.shape != chain.shape[:2]:
         swapped = log_prob.shape == chain.shape[:2][::-1]

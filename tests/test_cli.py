@@ -1,12 +1,14 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 import yaml
 
+import bffresults as bff
 from bffresults import cli
-from tests.helpers import EXAMPLE, run_of, water_chain
+from tests.helpers import EXAMPLE, ar1, normal_run, run_of, water_chain
 
 
 @pytest.fixture
@@ -123,3 +125,64 @@ def test_report_and_plot_never_replace_the_run(run, stuck):
         status, _, err = run(command, stuck, "--out", stuck)
         assert (status, err[:6]) == (2, "Error:")
     assert stuck.read_bytes() == before
+
+
+def test_the_selection_options(run, example):
+    options = ["--discard", 10, "--thin", 3, "--walkers", "0,2, 5-7"]
+    _, out, _ = run("summary", EXAMPLE, *options, "-f", "json")
+    assert json.loads(out) == example.select(10, 3, [0, 2, 5, 6, 7]).summary()
+    for option, value in (("--discard", "1.5"), ("--walkers", "3-1"), ("--walkers", "a")):
+        status, _, error = run("check", EXAMPLE, option, value)
+        assert (status, error.startswith(f"Error: {option} must")) == (2, True)
+
+
+def test_the_advised_options_mend_the_run(run, tmp_path):
+    chain = ar1(2000, 8, 2, 0.5)
+    chain[:100] += 5
+    chain[:, 3] += 9
+    normal_run(chain).save(tmp_path / "run.pt")
+    status, out, _ = run("check", tmp_path / "run.pt")
+    options = re.search(r"--discard \d+ --walkers [\d,-]+", out)[0].split()
+    assert (status, run("check", tmp_path / "run.pt", *options)[0]) == (1, 0)
+    assert run("check", tmp_path / "run.pt", *options[2:], "--discard", "auto")[0] == 0
+
+
+def test_convert(run, example, tmp_path):
+    first, second = tmp_path / "run.nc", tmp_path / "run.pt"
+    assert run("convert", EXAMPLE, first)[0] == run("convert", first, "-o", second)[0] == 0
+    assert bff.Results.load(second).summary() == example.summary()
+    for arguments, message in (
+        ((first, second), "--overwrite"),
+        ((second, second, "--overwrite"), "replace the run"),
+        ((first, tmp_path / "run.csv"), ".pt or .nc"),
+        ((first,), ".pt or .nc"),
+        ((first, second, tmp_path / "both.pt"), "Results.concat"),
+    ):
+        status, _, error = run("convert", *arguments)
+        assert (status, message in error) == (2, True)
+    assert run("convert", first, second, "--overwrite", "--thin", 2)[0] == 0
+    assert bff.Results.load(second).n_samples == example.n_samples // 2
+
+
+def test_compare(run, example, stuck, tmp_path):
+    example.select(walkers=range(12)).save(tmp_path / "half.pt")
+    status, out, error = run("compare", EXAMPLE, tmp_path / "half.pt", "-f", "json")
+    assert (status, error) == (0, "")
+    assert json.loads(out) == bff.compare(example, example.select(walkers=range(12)))
+    example.save(tmp_path / "same.pt")
+    assert "half: shift" in run("compare", EXAMPLE, tmp_path / "half.pt", tmp_path / "same.pt")[1]
+    assert "stuck.pt fails the check" in run("compare", stuck, stuck)[2]
+
+
+@pytest.mark.reference
+@pytest.mark.filterwarnings("default:Drawing")
+@pytest.mark.parametrize("command", ["summary", "diagnostics", "check", "draw", "report", "plot"])
+def test_every_command_reads_other_samplers_files(run, data, command, tmp_path):
+    chains = sorted((data / "cmdstan" / "cmdstanpy").glob("logistic*"))
+    bff.Results.load(chains).to_netcdf(tmp_path / "run.nc")
+    checkpoint = [data / "bff" / "acetate.ckpt", "--specs", data / "bff" / "acetate.specs.yaml"]
+    sources = [chains, [data / "emcee" / "blobs.h5", "--group", "mcmc"], [tmp_path / "run.nc"]]
+    options = {"report": ["-o", tmp_path / "a.html"], "plot": ["-o", tmp_path, "--figure", "trace"]}
+    for source in [*sources, [*checkpoint, "--nuisance", "rdf", "--nuisance", "hb"]]:
+        status, out, error = run(command, *source, *options.get(command, []))
+        assert (status in (0, int(command == "check")), bool(out), "Error" in error) == (1, 1, 0)

@@ -44,7 +44,6 @@ def test_any_array_of_numbers_is_accepted(chain, dtype):
         ({"chain": VALUES[:0]}, r"no steps.*\(0, 4, 2\)"),
         ({"chain": [[[1, 2]], [[1]]]}, "differ in length"),
         ({"chain": VALUES * 1j}, "real numbers"),
-        ({"log_prob": None}, "log_prob is required"),
         ({"names": ["a", "a"]}, "'a' would be used twice"),
         ({"names": ["a", "log_prob"]}, "'log_prob' would be used twice"),
         ({"names": ["noise q"], "nuisances": ["q"]}, "'noise q' would be used twice"),

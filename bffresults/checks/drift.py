@@ -28,12 +28,9 @@ def drift(evidence: Evidence, mixing: Mixing, smallest: np.ndarray) -> list[Prob
         advice = "The chain drifts toward a new region: continue the run until it settles."
     else:
         where = "start of the run differs from its second half"
-        advice = (
-            "The chain drifts or still holds burn-in: rerun with a longer warmup, or discard the "
-            "early steps and check again."
-        )
+        advice = "Continue the run until it has settled for over half of its length."
     size = f"by up to {max(at_start, at_end):.1f} standard deviations"
-    return [Problem.of("drift", f"The {where} in {quoted(names)}, {size}. {advice}", names)]
+    return [Problem.of("drift", f"The {where} in {quoted(names)}, {size}.", names, (), advice)]
 
 
 def _chance_shift(evidence: Evidence, mixing: Mixing, changes: np.ndarray) -> np.ndarray:

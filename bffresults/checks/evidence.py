@@ -1,24 +1,32 @@
 """Everything that the verdict reads from a chain, computed once and held on the host."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..parameters.space import Columns, ParameterSpace
+from ..parameters.space import LOG_PROB, Columns, ParameterSpace
 from ..stats.convergence import MIN_STEPS
 from ..stats.mixing import Mixing, extremes, mixing, movement
+from .hamiltonian import Transitions
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """``names`` are the chain's columns, the implicit charges and, last, the log probability."""
+    """``names`` are the chain's columns, the implicit and derived ones, and any log probability."""
 
     names: np.ndarray
     bounds: np.ndarray
     steps: int
     walkers: int
+    derived: tuple[str, ...]
+    groups: dict[int, list[int]]
+    """The walkers of each independent run; empty for one run."""
+    far_start: bool
+    """Whether the first step lies far outside all of the second half."""
+    transitions: Transitions
     non_finite: dict[str, int]
     out_of_bounds: dict[str, int]
     constant: np.ndarray
@@ -30,11 +38,20 @@ class Evidence:
     """None if the walkers are too short to split."""
 
 
-def gather_evidence(columns: Columns, space: ParameterSpace) -> Evidence:
+def gather_evidence(
+    columns: Columns,
+    space: ParameterSpace,
+    sample_stats: Mapping[str, np.ndarray],
+    groups: Sequence[int] | None,
+) -> Evidence:
     parts, names = columns.parts, columns.names
     chain = parts[0]
     steps, walkers, _ = chain.shape
-    ends = extremes(parts).cpu().numpy()
+    early, late = (
+        extremes(columns.cut(half).parts).cpu().numpy()
+        for half in (slice(-(-steps // 2)), slice(steps // 2, None))
+    )
+    ends = np.stack([np.minimum(early[0], late[0]), np.maximum(early[1], late[1])])
     finite = np.isfinite(ends).all(0)
     bounds = space.limits(names).numpy()
 
@@ -57,13 +74,22 @@ def gather_evidence(columns: Columns, space: ParameterSpace) -> Evidence:
             out_of_bounds[names[index]] = count
 
     moves, longest_stay, last_stay = movement(chain).cpu().numpy()
-    with np.errstate(invalid="ignore"):
-        mean_log_prob = column(len(names) - 1).cpu().numpy().mean(0)
+    mean_log_prob = np.full(walkers, np.nan)
+    if LOG_PROB in names:
+        with np.errstate(invalid="ignore"):
+            mean_log_prob = column(len(names) - 1).cpu().numpy().mean(0)
+    members: dict[int, list[int]] = {}
+    for walker, group in enumerate(groups or ()):
+        members.setdefault(group, []).append(walker)
     return Evidence(
         names=np.array(names, dtype=object),
         bounds=bounds,
         steps=steps,
         walkers=walkers,
+        derived=space.derived_names,
+        groups=members,
+        far_start=_far_start(columns, late),
+        transitions=Transitions.of(sample_stats, walkers),
         non_finite=non_finite,
         out_of_bounds=out_of_bounds,
         constant=finite & (ends[0] == ends[1]),
@@ -71,5 +97,15 @@ def gather_evidence(columns: Columns, space: ParameterSpace) -> Evidence:
         longest_stay=longest_stay,
         last_stay=last_stay,
         mean_log_prob=mean_log_prob,
-        mixing=mixing(parts) if steps >= MIN_STEPS else None,
+        mixing=mixing(parts, list(members.values())) if steps >= MIN_STEPS else None,
     )
+
+
+def _far_start(columns: Columns, late: np.ndarray) -> bool:
+    """A short burn-in from far away barely moves a rank, and can still ruin a mean."""
+    first = torch.cat([part[0].double() for part in columns.parts], dim=1).cpu().numpy()
+    with np.errstate(invalid="ignore", over="ignore"):
+        room = np.where(late[1] > late[0], late[1] - late[0], np.inf) / 2
+        far = (first < late[0] - room) | (first > late[1] + room)
+    # A heavy tail can put one walker far out in a parameter, but not in the log probability.
+    return bool((far.mean(0) > 0.5).any() or (columns.names[-1] == LOG_PROB and far[:, -1].any()))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..errors import listing, quoted
+from ..parameters.space import LOG_PROB
 from ..stats.mixing import QUANTILE_BINS, Mixing
 from .evidence import Evidence
 
@@ -15,14 +16,16 @@ SIDES = {
 
 def shape_notes(evidence: Evidence, mixing: Mixing, mixed: np.ndarray) -> list[str]:
     """Read from bins of equal mass, whose widths are the inverse of the density."""
-    names, quantiles = evidence.names[:-1], mixing.quantiles[:-1]
+    rows = evidence.names != LOG_PROB
+    names, quantiles = evidence.names[rows], mixing.quantiles[rows]
     widths = np.diff(quantiles)
     notes = []
 
     # A bound is in the way if the density next to it is at least half of the typical one.
     typical = np.median(widths, axis=1, keepdims=True)
-    room = np.abs(quantiles[:, [1, -2]] - evidence.bounds[:-1])
-    piled = (room <= 2 * typical) & ~evidence.constant[:-1, None]
+    room = np.abs(quantiles[:, [1, -2]] - evidence.bounds[rows])
+    piled = (room <= 2 * typical) & ~evidence.constant[rows, None]
+    piled[[name in evidence.derived for name in names]] = False
     if piled.any():
         places = [
             f"{SIDES[tuple(sides)]} of {name!r}"
@@ -36,9 +39,9 @@ def shape_notes(evidence: Evidence, mixing: Mixing, mixed: np.ndarray) -> list[s
 
     left = np.minimum.accumulate(widths, axis=1)
     right = np.minimum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]
-    noise = np.sqrt(2 * QUANTILE_BINS / mixing.diagnostics[:-1, 1:2])
+    noise = np.sqrt(2 * QUANTILE_BINS / mixing.diagnostics[rows, 1:2])
     valley = widths > np.maximum(left, right) * 1.2 * np.exp(np.minimum(4.5 * noise, 3))
-    several = valley.any(1) & (widths > 0).all(1) & mixed[:-1]
+    several = valley.any(1) & (widths > 0).all(1) & mixed[rows]
     if several.any():
         notes.append(
             f"There are several modes in {quoted(names[several])}, and the walkers cross between "

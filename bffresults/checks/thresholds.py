@@ -105,15 +105,18 @@ class Thresholds:
         names = self._evidence.names[apart]
         text = (
             f"Each walker looks settled in {quoted(names)}, but they or their halves disagree "
-            f"(R-hat up to {self.rhat[apart].max():.3f}). They may sit in separate modes: see "
-            "walker_stats(), and rerun much longer or with proposals that cross between modes."
+            f"(R-hat up to {self.rhat[apart].max():.3f})."
         )
-        return [Problem.of("not_mixed", text, names)]
+        advice = (
+            "They may sit in separate modes: see walker_stats(), and rerun much longer or with "
+            "proposals that cross between modes."
+        )
+        return [Problem.of("not_mixed", text, names, advice=advice)]
 
     def consequence(self) -> Problem:
         """The missed thresholds, where another problem already explains them."""
-        text = f"{self._misses()}. Check again once the above is mended."
-        return Problem.of("not_mixed", text, self._evidence.names[self.missed])
+        names, advice = self._evidence.names[self.missed], "Check again once the above is mended."
+        return Problem.of("not_mixed", f"{self._misses()}.", names, advice=advice)
 
     def too_short(self) -> tuple[Problem, int]:
         """The problem, and the steps needed: R-hat² − 1 and 1/ESS fall as 1/length."""

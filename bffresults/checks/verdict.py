@@ -11,8 +11,10 @@ from ..display.overview import list_html
 HEADLINES = {
     "non_finite": "Not converged: some values are not finite.",
     "out_of_bounds": "Not converged: some states are out of bounds.",
+    "divergences": "Not converged: some transitions diverged.",
     "stuck": "Not converged: walkers are stuck.",
     "drift": "Not converged: the chain is still drifting.",
+    "runs_disagree": "Not converged: the independent runs disagree.",
     "straying": "Not converged: walkers stray from the rest.",
     "not_mixed": "Not converged: the walkers disagree.",
     "dependent": "Not converged: the walkers are not independent.",
@@ -27,12 +29,20 @@ class Problem(str):
     kind: str
     names: tuple[str, ...]
     walkers: tuple[int, ...]
+    finding: str
+    """The sentence without its advice."""
 
     @classmethod
-    def of(cls, kind: str, text: str, names: Any = (), walkers: Any = ()) -> "Problem":
-        problem = cls(text)
+    def of(
+        cls, kind: str, text: str, names: Any = (), walkers: Any = (), advice: str = ""
+    ) -> "Problem":
+        problem = cls(f"{text} {advice}".rstrip())
         problem.kind, problem.names, problem.walkers = kind, tuple(names), tuple(map(int, walkers))
+        problem.finding = text
         return problem
+
+    def advising(self, advice: str) -> "Problem":
+        return self.of(self.kind, self.finding, self.names, self.walkers, advice)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +57,8 @@ class Verdict:
     """The worst R-hat and ESS, beside their thresholds."""
     steps_needed: int | None = None
     """For a run that is too short, an estimate of the saved steps per walker that would do."""
+    selection: dict[str, Any] | None = None
+    """The arguments of the ``select`` call that is advised, if one is."""
 
     @property
     def status(self) -> str:
@@ -75,11 +87,13 @@ class Verdict:
             "problems": [str(problem) for problem in self.problems],
             "notes": list(self.notes),
             "steps_needed": self.steps_needed,
+            "selection": self.selection,
         }
 
     def wrapped(self, width: int) -> str:
         """The text with lines no longer than ``width``."""
-        items = (textwrap.fill(f"- {item}", width, subsequent_indent="  ") for item in self._items)
+        lines = textwrap.TextWrapper(width, subsequent_indent="  ", break_on_hyphens=False)
+        items = (lines.fill(f"- {item}") for item in self._items)
         return "\n".join([textwrap.fill(self._opening, width), *items])
 
     def __bool__(self) -> bool:

@@ -1,5 +1,7 @@
 """Walkers that are stuck, or that sample somewhere else than the rest."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..display.formats import walker_cell
@@ -27,7 +29,7 @@ def walker_table(evidence: Evidence) -> Table:
 
 def stuck_walkers(evidence: Evidence) -> list[Problem]:
     moves, stay = evidence.moves, evidence.longest_stay
-    advice = "Rerun with a longer warmup, better starting points or smaller proposals."
+    advice = "Run for longer, with a longer warmup, better starting points or smaller proposals."
     if not moves.any():
         text = f"No walker ever moves. {advice}"
         return [Problem.of("stuck", text, walkers=range(evidence.walkers))]
@@ -56,8 +58,7 @@ def stuck_walkers(evidence: Evidence) -> list[Problem]:
     ):
         if stuck.any():
             walkers = np.flatnonzero(stuck)
-            text = f"{_named(walkers)} {what}. {advice}"
-            problems.append(Problem.of("stuck", text, walkers=walkers))
+            problems.append(Problem.of("stuck", f"{named(walkers)} {what}.", (), walkers, advice))
     return problems
 
 
@@ -83,20 +84,12 @@ def straying_walkers(
     found = np.flatnonzero(stray.any((0, 1)))
     names = evidence.names[stray.any((0, 2))]
     how = "lie apart from" if stray[0].any() else "spread differently than"
-    log_prob = evidence.mean_log_prob
-    below = np.median(log_prob) - log_prob[found] if np.isfinite(log_prob).all() else np.zeros(1)
+    text = f"{named(found)}: the samples {how} the other walkers' in {quoted(names)}."
     advice = (
-        "That can be a second mode: compare the values, and rerun longer before you drop any "
-        "walker."
+        "That can be a second mode, which dropping walkers would delete: compare the values, and "
+        "run for longer."
     )
-    if below.min() > 5:
-        advice = (
-            f"The mean log probability is at least {below.min():.3g} below the typical walker's, "
-            "which suggests a poor local optimum: rerun with a longer warmup or better starting "
-            "points."
-        )
-    text = f"{_named(found)}: the samples {how} the other walkers' in {quoted(names)}. {advice}"
-    return [Problem.of("straying", text, names, found)]
+    return [Problem.of("straying", text, names, found, advice)]
 
 
 def dependent_walkers(evidence: Evidence, mixing: Mixing) -> list[Problem]:
@@ -120,5 +113,5 @@ def _offsets(mixing: Mixing) -> np.ndarray:
     return offsets
 
 
-def _named(walkers: np.ndarray) -> str:
-    return f"Walker{'s' * (len(walkers) > 1)} {listing(walkers.tolist(), 12)}"
+def named(walkers: Sequence[int] | np.ndarray) -> str:
+    return f"Walker{'s' * (len(walkers) > 1)} {listing(list(walkers), 12)}"

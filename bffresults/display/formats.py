@@ -34,6 +34,12 @@ def estimate_cell(row: Row, column: str) -> str:
     return rounded(row[column], row["uncertainty" if column in ("value", "optimum") else column])
 
 
+def comparison_cell(row: Row, column: str) -> str:
+    if column.endswith("shift"):
+        return significant(row[column], 2)
+    return fixed(row[column], 1 if column.endswith("mcse") else 2)
+
+
 def fraction_cell(row: Row, column: str) -> str:
     return fixed(row[column], 2)
 

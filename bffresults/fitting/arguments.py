@@ -134,8 +134,8 @@ def sampled_names(signature: Signature, results: Any) -> Sequence[str]:
         and not signature.is_open
     ):
         return [name for name in signature.names if name in results.names]
-    physical = [name for name in results.names if name not in results.nuisance_names]
-    for names in (results.explicit_names, physical, results.names):
+    physical = results._space.parameter_names
+    for names in (results.explicit_names, physical, physical + results.nuisance_names):
         if signature.takes(len(names)):
             return list(names)
     raise ValueError(

@@ -37,7 +37,7 @@ def posterior_bands(curve: Curve, results: Any) -> np.ndarray:
     """As ``linear_bands``, from the quantiles of the curves of visited states."""
     count = min(STATES, results.n_samples, max(WORK // curve.model.data.size, FEWEST_STATES))
     index = np.random.default_rng(0).choice(results.n_samples, count, replace=False)
-    states = results._space.physical(results.chain.flatten(0, 1)[index])
+    states = results._physical(index)
     names = sampled_names(Signature(curve.model.function), results)
     curves = _curves(curve, states[:, [results.names.index(name) for name in names]])
     if (is_whole := np.isfinite(curves).all(1)).any():

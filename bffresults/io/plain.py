@@ -19,6 +19,14 @@ def copied(value: Any) -> Any:
     return _rebuild(value, leaf, "")
 
 
+def equal(a: Any, b: Any) -> bool:
+    """Also for arrays within containers, and for NaN."""
+    try:
+        return repr(plain(a, "")) == repr(plain(b, ""))
+    except TypeError:
+        return a is b
+
+
 def plain(value: Any, label: str) -> Any:
     """NumPy scalars become numbers, arrays lists and paths text. Anything else is refused."""
     return _rebuild(value, _plain_leaf, label)

@@ -9,32 +9,36 @@ from torch import Tensor
 
 from ..errors import quoted
 from .atomic import PathLike
+from .checkpoint_file import is_checkpoint
 from .plain import plain
 from .torch_file import UnreadableError, read_archive, write_archive
 
 BFF_FORMAT = 1
 # The key of our additions, and the format of a file that BFF would misread.
 OURS = "bffresults"
-VERSION = 1
+VERSION = 2
 METADATA = ("specs", "prior", "nuisances", "qoi", "info")
-BFF_FIELDS = ("chain", "log_prob", "qoi_index", "qoi_log_likelihood", *METADATA)
-OUR_FIELDS = ("names", "bounds")
+BFF_TENSORS = ("chain", "log_prob", "qoi_index", "qoi_log_likelihood")
+BFF_FIELDS = (*BFF_TENSORS, *METADATA)
+OUR_METADATA = ("names", "bounds", "groups", "arrays")
+OUR_TENSORS = ("derived", "sample_stats")
 
 
 def write_results(path: PathLike, fields: Mapping[str, Any]) -> None:
     """Write the arguments of ``Results``, with the specs and the prior as dicts."""
-    index = fields["qoi_index"]
+    is_for_bff = fields["specs"] is not None and fields["log_prob"] is not None
     content: dict[str, Any] = {
-        "format": OURS if fields["specs"] is None else BFF_FORMAT,
-        "chain": _stored(fields["chain"]),
-        "log_prob": _stored(fields["log_prob"]),
-        "qoi_index": None if index is None else _stored(index),
-        "qoi_log_likelihood": {k: _stored(v) for k, v in fields["qoi_log_likelihood"].items()},
+        "format": BFF_FORMAT if is_for_bff else OURS,
+        **{key: _stored(fields[key]) for key in BFF_TENSORS},
         **{key: plain(fields[key], key) for key in METADATA},
-        OURS: {"version": VERSION, **{key: plain(fields[key], key) for key in OUR_FIELDS}},
+        OURS: {
+            "version": VERSION,
+            **{key: plain(fields[key], key) for key in OUR_METADATA},
+            **{key: _stored(fields[key]) for key in OUR_TENSORS},
+        },
     }
     # BFF cannot read bfloat16, and float32 holds it exactly.
-    widened = [key for key in ("chain", "log_prob") if fields[key].dtype == torch.bfloat16]
+    widened = [key for key in BFF_TENSORS if getattr(fields[key], "dtype", None) == torch.bfloat16]
     content |= {key: content[key].float() for key in widened}
     content[OURS]["bfloat16"] = widened
     write_archive(path, content)
@@ -50,7 +54,7 @@ def read_results(path: PathLike) -> dict[str, Any]:
         raise UnreadableError(f"its entry {OURS!r} is not a mapping")
     for label, found, known in (
         ("format", content["format"], (BFF_FORMAT, OURS)),
-        ("bffresults format version", ours.get("version"), (VERSION,)),
+        ("bffresults format version", ours.get("version"), range(1, VERSION + 1)),
     ):
         if not isinstance(found, int | str) or found not in known:
             raise UnreadableError(
@@ -59,13 +63,18 @@ def read_results(path: PathLike) -> dict[str, Any]:
             )
     if missing := [key for key in BFF_FIELDS if key not in content]:
         raise UnreadableError(f"it lacks {quoted(missing)}")
-    fields = {key: content[key] for key in BFF_FIELDS} | {key: ours.get(key) for key in OUR_FIELDS}
+    fields = {key: content[key] for key in BFF_FIELDS}
+    fields |= {key: ours.get(key) for key in (*OUR_METADATA, *OUR_TENSORS)}
     return fields | {
         key: torch.as_tensor(fields[key]).bfloat16() for key in ours.get("bfloat16", ())
     }
 
 
-def _stored(data: Tensor | np.ndarray) -> Tensor:
+def _stored(data: Tensor | np.ndarray | Mapping[str, Any] | None) -> Any:
+    if data is None:
+        return None
+    if isinstance(data, Mapping):
+        return {name: _stored(values) for name, values in data.items()}
     if isinstance(data, np.ndarray):
         return torch.from_numpy(data.copy())
     tensor = data.cpu()
@@ -76,8 +85,11 @@ def _stored(data: Tensor | np.ndarray) -> Tensor:
 def _other_kind(content: Any) -> str:
     """What a torch file without a ``format`` most likely is."""
     keys = set(content) if isinstance(content, Mapping) else set()
-    if {"chain", "phase", "step"} <= keys:
-        return "it is a sampler checkpoint of BFF. Open the results.pt that the finished run writes"
+    if is_checkpoint(content):
+        return (
+            "it is a sampler checkpoint of BFF, which names no parameters. Use "
+            "Results.from_checkpoint(path, specs), or the option --specs"
+        )
     first = content[0] if isinstance(content, list) and content else None
     if keys & {"posterior", "priors", "chain", "chain_logp"} or (
         isinstance(first, Mapping) and "kind" in first

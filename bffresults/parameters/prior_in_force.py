@@ -36,7 +36,7 @@ class PriorInForce:
 
     def of(self, name: str) -> MarginalPrior | None:
         """None if the run has no prior, or if the prior leaves the parameter no room."""
-        if not self._priors:
+        if not self._priors or name in self._space.derived_names:
             return None
         if name in self._tied:
             return self._sampled.get(name)

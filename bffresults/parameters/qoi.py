@@ -35,3 +35,25 @@ def read_likelihoods(
             )
         read[str(name)] = read_only(values)
     return read
+
+
+def stored(
+    index: np.ndarray | None, likelihoods: Mapping[str, np.ndarray], n_samples: int
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The positions of the log likelihoods, which without an index are all, and their values."""
+    if index is None:
+        index = np.arange(n_samples if likelihoods else 0)
+    if any(values.size != len(index) for values in likelihoods.values()):
+        raise ValueError(
+            f"Without qoi_index, each QoI needs a log likelihood for all {len(index):,} samples. "
+            "Pass qoi_index to Results."
+        )
+    return index, {name: values.ravel() for name, values in likelihoods.items()}
+
+
+def moved(positions: np.ndarray, likelihoods: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """The arguments of ``Results`` for values at new positions; −1 is a state that is gone."""
+    order = np.flatnonzero(positions >= 0)
+    order = order[np.argsort(positions[order], kind="stable")]
+    kept = {name: values[order] for name, values in likelihoods.items() if len(order)}
+    return {"qoi_index": positions[order] if len(order) else None, "qoi_log_likelihood": kept}

@@ -43,6 +43,9 @@ class Columns:
             index -= part.shape[2]
         return part[..., index]
 
+    def cut(self, steps: slice) -> "Columns":
+        return Columns([part[steps] for part in self.parts], self.names)
+
     def rows(self, statistics: Tensor, names: Iterable[str]) -> list[list[float]]:
         """Statistics with a row for each column, in the order of ``names``."""
         rows = statistics.tolist()
@@ -50,7 +53,10 @@ class Columns:
 
 
 class ParameterSpace:
-    """A chain's columns are the explicit parameters, then the logarithm of each noise."""
+    """A chain's columns are the explicit parameters, then the logarithm of each noise.
+
+    Derived columns are held beside the chain.
+    """
 
     def __init__(
         self,
@@ -60,10 +66,13 @@ class ParameterSpace:
         names: Iterable[str] | None = None,
         bounds: Mapping[str, Any] | None = None,
         *,
+        derived: Iterable[str] = (),
         signed: bool = False,
     ) -> None:
         """``signed`` says that BFF took a fingerprint of the specs, so they are a user's own."""
-        if specs is not None and (names is not None or bounds is not None):
+        self.derived_names = tuple(derived)
+        bounded = fields.mapping(bounds or {}, "bounds").keys()
+        if specs is not None and (names is not None or bounded - set(self.derived_names)):
             raise ValueError(
                 "specs hold the names and bounds: pass either specs, or names and bounds."
             )
@@ -78,11 +87,12 @@ class ParameterSpace:
         if specs is None:
             self.explicit_names = numbered(count) if names is None else _texts(names, "names")
             self.parameter_names = self.explicit_names
-            self.bounds = read_bounds(bounds or {}, self.explicit_names)
         else:
             self.explicit_names, self.implicit_names = specs.explicit_names, specs.implicit_names
-            self.parameter_names, self.bounds = specs.names, specs.bounds
-        self.names = self.parameter_names + self.nuisance_names
+            self.parameter_names = specs.names
+        self.own_bounds = read_bounds(bounds or {}, self.explicit_names + self.derived_names)
+        self.bounds = (specs.bounds if specs else {}) | self.own_bounds
+        self.names = self.parameter_names + self.nuisance_names + self.derived_names
         self.column_names = self.explicit_names + self.log_noise_names
         self._check_names(dim)
 
@@ -143,14 +153,20 @@ class ParameterSpace:
         return dict(zip(names, (self.precision(dtype) * magnitudes).tolist(), strict=True))
 
     def columns(
-        self, chain: Tensor, names: Iterable[str], log_prob: Tensor | None = None
+        self,
+        chain: Tensor,
+        derived: Tensor,
+        names: Iterable[str],
+        log_prob: Tensor | None = None,
+        *,
+        sampler_rows: bool = False,
     ) -> Columns:
         """These parameters, grouped by where they come from and without copies where possible.
 
-        Given ``log_prob``, the sampler's own rows are known too: it and the log noises.
+        With ``sampler_rows``, the log noises and any ``log_prob`` are known too.
         """
         wanted = dict.fromkeys(names)
-        stored = self.explicit_names if log_prob is None else self.column_names
+        stored = self.column_names if sampler_rows else self.explicit_names
         count = len(self.explicit_names)
         parts: list[Tensor] = []
         found: list[str] = []
@@ -169,15 +185,16 @@ class ParameterSpace:
             take(self.implicit_names, self.specs.implicit_values(chain[..., :count]))
         if wanted.keys() & self.nuisance_names:
             take(self.nuisance_names, chain[..., count:].double().exp())
-        if log_prob is not None:
+        take(self.derived_names, derived)
+        if sampler_rows and log_prob is not None:
             take([LOG_PROB], log_prob[..., None])
         if len(found) < len(wanted):
             raise KeyError(unknown_name(next(n for n in wanted if n not in found), self.names))
         return Columns(parts, tuple(found))
 
-    def physical(self, states: Tensor) -> np.ndarray:
-        """Rows ``(n, dim)`` of the chain as float64 rows ``(n, len(names))``."""
-        columns = self.columns(states.cpu(), self.names)
+    def physical(self, states: Tensor, derived: Tensor) -> np.ndarray:
+        """Rows of the chain and of the derived columns as float64 rows ``(n, len(names))``."""
+        columns = self.columns(states.cpu(), derived.cpu(), self.names)
         joined = torch.cat([part.double() for part in columns.parts], dim=1).numpy()
         return joined if columns.names == self.names else joined.take(columns.places(self.names), 1)
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from ..errors import BffResultsWarning
 from ..parameters import fields
+from ..processing.labelling import labelled_runs
 from . import corner_labels, style
 from .canvas import Key, add_line, add_shapes, curve, finished, keyed, line, under, write_centred
 from .contours import MASS_IN_VIEW, Regions, regions
@@ -22,12 +23,11 @@ from .corner_options import (
     MASSES,
     QUANTILES,
     read_masses,
-    read_runs,
     read_shares,
     read_truths,
 )
 from .naming import Metadata, Naming
-from .posterior import Interval, Marginal, chosen_names, marginals, sampled_columns
+from .posterior import Interval, Marginal, joint_window, marginals, overlaid_names, sampled_columns
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # corner imports ArviZ if it can, which announces its plans
@@ -78,8 +78,8 @@ def plot_corner(
         levels: the masses that the contours hold, or how many to draw.
         scatter_alpha: the opacity of the samples beyond the last contour; 0 hides them.
     """
-    texts, runs = zip(*read_runs(results, labels), strict=True)
-    chosen, alone = _shared_names(runs, names), len(runs) == 1
+    texts, runs = labelled_runs(results, labels)
+    chosen, alone = overlaid_names(runs, names, MOST_PARAMETERS), len(runs) == 1
     naming = Naming(runs[0]._space, plot_metadata)
     masses, marked = read_masses(levels), read_shares(quantiles, "quantiles")
     true_values = read_truths(truths, chosen, runs[0].names)
@@ -127,17 +127,6 @@ def plot_corner(
     return finished(page)
 
 
-def _shared_names(runs: Sequence["Results"], names: Any) -> list[str]:
-    if names is None and len(runs) > 1:
-        first, *others = (chosen_names(run, None, 10**9) for run in runs)
-        names = [name for name in first if all(name in other for other in others)]
-        if not names:
-            raise ValueError("The runs share no parameter, so there is nothing to overlay.")
-    for run in runs:
-        names = chosen_names(run, names, MOST_PARAMETERS)
-    return list(names)
-
-
 def _layer(
     run: "Results", names: list[str], max_samples: Any, quantiles: list[float], masses: list[float]
 ) -> Layer:
@@ -147,10 +136,9 @@ def _layer(
 
 
 def _window(runs: Sequence[Marginal], truth: float | None) -> Interval | None:
-    ends = [end for m in runs if m.finite for end in m.window(0.04, MASS_IN_VIEW)]
-    if not ends:
+    if not any(marginal.finite for marginal in runs):
         return None
-    low, high = min(ends), max(ends)
+    low, high = joint_window(runs, 0.04, MASS_IN_VIEW)
     if truth is None or low <= truth <= high:
         return low, high
     span = max(high, truth) - min(low, truth)

@@ -12,8 +12,6 @@ from ..errors import listing
 from . import style
 from .canvas import Entry, line
 
-DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (4, 1.5, 1, 1.5)))
-
 
 @dataclass(frozen=True)
 class Looks:
@@ -33,20 +31,16 @@ class Looks:
             own = style.apart_from([style.paper()], [scale(0.9), scale(0.1)])[0]
             fills = list(scale(strengths))
             colours = [own, *style.apart_from([own, fills[-1]], colours)]
-        outlines = [
-            {
-                "color": colours[run % len(colours)],
-                "linestyle": DASHES[run % len(DASHES)],
-                "linewidth": style.line_width(0.7),
-            }
-            for run in range(runs)
-        ]
+        outlines = style.outlines(colours, runs, 0.7)
         truth = style.apart_from([*colours[:runs], fills[-1]], [*style.ALERTS[:2], style.ink()])[0]
         return cls(outlines, fills, {"color": truth, "linewidth": style.line_width(0.6)})
 
     @property
     def quantile(self) -> style.Look:
-        return self.outlines[0] | {"linestyle": DASHES[1], "linewidth": style.line_width(0.45)}
+        return self.outlines[0] | {
+            "linestyle": style.DASHES[1],
+            "linewidth": style.line_width(0.45),
+        }
 
     def run_entries(self, texts: Sequence[str]) -> list[Entry]:
         return [(line(**look), text) for look, text in zip(self.outlines, texts, strict=True)]

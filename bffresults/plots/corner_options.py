@@ -1,36 +1,17 @@
 """Read the arguments of a corner plot."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..errors import quoted, unknown_name
 from ..parameters import fields
 
-if TYPE_CHECKING:
-    from ..results import Results
-
 MASSES = (0.68, 0.95)
 QUANTILES = (0.16, 0.5, 0.84)
-
-
-def read_runs(results: Any, labels: Iterable[str] | None) -> list[tuple[str, "Results"]]:
-    """One run, a list of runs, or label → run."""
-    runs = list(results) if isinstance(results, list | tuple) else [results]
-    texts = [f"run {number + 1}" for number in range(len(runs))]
-    if isinstance(results, Mapping):
-        runs, texts = list(results.values()), list(results)
-    if labels is not None:
-        texts = [labels] if isinstance(labels, str) else list(labels)
-    if not runs or len(texts) != len(runs):
-        raise ValueError(
-            f"Expected at least one run, and one of labels for each; got {len(runs)} runs and "
-            f"{len(texts)} labels. The labels name the runs: for parameters, use plot_metadata."
-        )
-    return list(zip(map(str, texts), runs, strict=True))
 
 
 def read_masses(levels: Any) -> list[float]:

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from ..errors import unknown_name
-from ..parameters.space import LOG_PROB, UNBOUNDED, Columns
+from ..parameters.space import UNBOUNDED, Columns
+from ..processing.labelling import require_run, shared_names
 from ..stats.blocks import Block
 from ..stats.density import Densities, map_densities, unpacked
 from ..stats.ranks import Ranked
@@ -91,6 +92,13 @@ class Marginal:
         )
 
 
+def joint_window(runs: Sequence[Marginal], margin: float, mass: float) -> Interval:
+    """One that holds the window of every run."""
+    shown = [marginal for marginal in runs if marginal.finite] or runs
+    ends = [end for marginal in shown for end in marginal.window(margin, mass)]
+    return min(ends), max(ends)
+
+
 def resolvable(low: float, high: float) -> Interval:
     """Widened until floats can tell its ticks apart."""
     missing = max(0, 1e-12 * max(abs(low), abs(high)) - (high - low))
@@ -111,15 +119,13 @@ def chosen_names(
     With ``sampler_rows`` so may the log probability, and both are in the default.
     """
     if isinstance(results, list | tuple | dict):
-        raise TypeError("This figure takes one run. To overlay several, use plot_corner.")
-    if not hasattr(results, "_space"):
         raise TypeError(
-            f"Expected a bffresults.Results, got {type(results).__module__}."
-            f"{type(results).__name__}. Open the run with bffresults.Results.load(path)."
+            "This figure takes one run. plot_marginals and plot_corner overlay several."
         )
-    extra = [LOG_PROB] if sampler_rows else []
+    require_run(results)
+    extra = results._log_prob_row if sampler_rows else ()
     if names is None and sampler_rows:
-        names = [*results._space.as_sampled(results.names), LOG_PROB]
+        names = [*results._space.as_sampled(results.names), *extra]
     elif names is None:
         names = results.names
     chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names))
@@ -133,6 +139,14 @@ def chosen_names(
             "names= (--name)."
         )
     return chosen
+
+
+def overlaid_names(runs: Sequence["Results"], names: Any, most: int = MOST_PARAMETERS) -> list[str]:
+    """The names asked for, by default all that the runs share."""
+    names = shared_names(runs) if names is None else names
+    for run in runs:
+        names = chosen_names(run, names, most)
+    return list(names)
 
 
 def sampled_columns(results: "Results", names: Iterable[str], max_samples: Any) -> Columns:
@@ -173,7 +187,7 @@ def marginals(
         return [found[place] for place in source.places(names)]
 
     everything = columns
-    if columns.parts[0].shape[:2] != results.log_prob.shape:
+    if columns.parts[0].shape[:2] != results.chain.shape[:2]:
         everything = results._columns(names, sampler_rows=True)
     exact = rows(everything)
     curves = exact if everything is columns else rows(columns)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..parameters.space import LOG_PROB
 from ..stats.convergence import MIN_STEPS
 from ..stats.summaries import correlation, covariance
 from .canvas import offscreen
@@ -67,7 +66,7 @@ class Selection:
     def draw(self, kind: str) -> Figure:
         names = self.corner if kind == "corner" else self.names
         if kind in ("trace", "rank"):
-            names = [*self.results._space.as_sampled(names), LOG_PROB]
+            names = [*self.results._space.as_sampled(names), *self.results._log_prob_row]
         with offscreen():
             figure: Figure = getattr(self.results, f"plot_{kind}")(names=names)
         return figure

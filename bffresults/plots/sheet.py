@@ -29,7 +29,7 @@ from .canvas import (
 )
 from .naming import Metadata, Naming
 from .overview import Overview
-from .posterior import Interval, Marginal
+from .posterior import Interval, Marginal, joint_window
 from .text import Label, label, tallest, wrapped
 from .ticks import NO_TICKS, Ticks, tick_room, ticks
 from .values import between, plus_minus, typeset
@@ -45,6 +45,8 @@ PAGE, NARROWEST, WIDEST, HEIGHT, FUNNEL, GAP = 56, 5.4, 11, 10.5, 1.1, 1.0
 @dataclass(frozen=True)
 class Cell:
     marginal: Marginal
+    overlaid: Sequence[Marginal]
+    """Of the other runs."""
     prior: "MarginalPrior | None"
     overview: Overview | None
     window: Interval
@@ -52,6 +54,10 @@ class Cell:
     name: Label
     quantity: Label
     title: Label
+
+    @property
+    def finite(self) -> list[Marginal]:
+        return [marginal for marginal in (self.marginal, *self.overlaid) if marginal.finite]
 
 
 class Sheet:
@@ -61,29 +67,35 @@ class Sheet:
         marginals: Sequence[Marginal],
         metadata: Metadata | None,
         width: float | None,
+        overlaid: Sequence[Sequence[Marginal]] = (),
     ) -> None:
+        """``overlaid`` holds the marginals of each further run."""
         self.fonts, self._naming = style.Fonts(), Naming(results._space, metadata)
         self._width = None if width is None else fields.positive(width, "width, in inches,")
         groups: dict[str, list[Cell]] = {}
-        for marginal in marginals:
-            cell = self._cell(marginal, results._prior_in_force.of(marginal.name))
+        for marginal, *others in zip(marginals, *overlaid, strict=True):
+            cell = self._cell(marginal, others, results._prior_in_force.of(marginal.name))
             groups.setdefault(self._naming.kind(marginal.name), []).append(cell)
         self.cells = [cell for members in groups.values() for cell in members]
 
-    def _cell(self, marginal: Marginal, prior: "MarginalPrior | None") -> Cell:
+    def _cell(
+        self, marginal: Marginal, others: list[Marginal], prior: "MarginalPrior | None"
+    ) -> Cell:
         fonts, naming, name, em = self.fonts, self._naming, marginal.name, self.fonts.em
-        window = marginal.window(0.06, 0.9)
+        window = joint_window([marginal, *others], 0.06, 0.9)
         lines = wrapped(naming.name(name), fonts.label, 12 * em) + naming.remarks(name)
         scale = ticks(window, HEIGHT * em, fonts.y_tick, lambda item: item.height, 0.2 * em, most=6)
         return Cell(
             marginal,
+            others,
             prior,
             Overview.of(marginal, prior, fonts),
             window,
-            scale if marginal.finite else NO_TICKS,
+            scale if any(run.finite for run in (marginal, *others)) else NO_TICKS,
             label(lines, fonts.label),
             label(wrapped(naming.quantity(name), fonts.label, 13 * em), fonts.label),
-            label(_value(marginal), fonts.title),
+            # One run's numbers above the curves of several would be taken for all of them.
+            label([] if others else _value(marginal), fonts.title),
         )
 
     def draw(
@@ -162,9 +174,8 @@ class Sheet:
         return [max(left, overhang), max(right, overhang), max(above, tall), max(below, tall)]
 
     def _frame(self, axes: Axes, cell: Cell, labelled: bool, width: float) -> None:
-        marginal, pad = cell.marginal, mpl.rcParams["axes.labelpad"] / 72
-        drawn = marginal.finite and not marginal.constant
-        peak = marginal.density.max() if drawn else 1
+        pad = mpl.rcParams["axes.labelpad"] / 72
+        peak = max((run.density.max() for run in cell.finite if not run.constant), default=1)
         axes.set(xlim=(0, 1.08 * peak), ylim=cell.window)
         NO_TICKS.apply(axes.xaxis)
         cell.ticks.apply(axes.yaxis)
@@ -175,7 +186,7 @@ class Sheet:
             axes.set_ylabel(cell.quantity.text, **cell.quantity.options)
             axes.yaxis.set_label_coords(-(_beside(cell) + pad) / width, 0.5)
         set_title(axes, cell.title)
-        if not marginal.finite:
+        if not cell.finite:
             write_centred(axes, "not finite", self.fonts)
             return
         for bound in cell.overview.bounds if cell.overview else ():

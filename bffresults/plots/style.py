@@ -14,6 +14,7 @@ Look = dict[str, Any]
 # From Okabe and Ito's set for colour-blind readers, then indigo from Paul Tol's.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288")
 PRIOR = "#999999"
+DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (4, 1.5, 1, 1.5)))
 ALERTS = ("#d55e00", "#0072b2", "#e69f00", "#cc79a7")
 
 
@@ -67,6 +68,18 @@ def tint(colour: Colour, strength: float) -> Colour:
 
 def line_width(share: float) -> float:
     return float(share * mpl.rcParams["lines.linewidth"])
+
+
+def outlines(colours: Sequence[Colour], runs: int, share: float) -> list[Look]:
+    """For overlaid runs, which stay distinct in grey too."""
+    return [
+        {
+            "color": colours[run % len(colours)],
+            "linestyle": DASHES[run % len(DASHES)],
+            "linewidth": line_width(share),
+        }
+        for run in range(runs)
+    ]
 
 
 def map_marker() -> Look:

@@ -78,7 +78,7 @@ def plot_trace(
         plot_metadata: labels, as for ``plot_marginals``.
     """
     asked = chosen_names(results, names, sampler_rows=True)
-    chosen = [*(name for name in asked if name != LOG_PROB), LOG_PROB]
+    chosen = [*(name for name in asked if name != LOG_PROB), *results._log_prob_row]
     steps, walkers, _ = results.chain.shape
     roles = cast(results, _quick_verdict(results))
     others = [walker for walker in range(walkers) if walker not in roles.picked]
@@ -120,10 +120,7 @@ def plot_trace(
 
 def _quick_verdict(results: "Results") -> Verdict:
     stride = min(-(-results.chain.numel() // JUDGED_VALUES), len(results.chain) // 5000)
-    if stride > 1:
-        chain, log_prob = results.chain[::stride], results.log_prob[::stride]
-        results = type(results)(chain, log_prob, device=results._device or "auto")
-    return results.check()
+    return (results.select(thin=stride) if stride > 1 else results).check()
 
 
 def _courses(

@@ -15,7 +15,6 @@ from .. import __version__
 from ..display.formats import summary_cell
 from ..display.table import Table
 from ..io.atomic import PathLike, write_text
-from ..parameters.space import LOG_PROB
 from ..plots.naming import Naming
 from ..plots.selection import Selection
 from . import settings
@@ -77,7 +76,7 @@ def write_report(
             zip(labels, results.summary().values(), strict=True),
             summary_cell,
         ),
-        diagnostics=results.diagnostics([*space.as_sampled(space.names), LOG_PROB]),
+        diagnostics=results.diagnostics([*space.as_sampled(space.names), *results._log_prob_row]),
         walkers=results.walker_stats() if any(p.walkers for p in verdict.problems) else None,
         influence=influence,
         unresolved=influence is not None and np.isnan(np.asarray(influence)).any(),

@@ -15,6 +15,7 @@ def parameter_rows(space: ParameterSpace, priors: Priors | None) -> list[list[st
     """Name, unit, bounds and prior; no rows if there is nothing but names."""
     described = dict(zip(space.column_names, map(_prior, priors or ()), strict=False))
     described |= dict.fromkeys(space.implicit_names, "implicit")
+    described |= dict.fromkeys(space.derived_names, "derived")
     names = space.as_sampled(space.names)
     rows = [
         [

@@ -37,6 +37,21 @@ def diagnose(parts: Parts) -> Tensor:
     return map_normalized(diagnostics, parts)
 
 
+def times(parts: Parts) -> Tensor:
+    """``(columns, 1)``: steps per effective sample for the mean, from whole walkers."""
+
+    def of_block(block: Block) -> Tensor:
+        shifted = block.values - block.values[:, :1]
+        reach = shifted.abs().amax(1, keepdim=True)
+        series = block.layout.unfold(shifted.div_(reach.where(reach > 0, 1)).float())
+        time = block.layout.size / ess(series, slow=block.layout.slow)
+        return time[:, None].where(reach > 0, torch.nan)
+
+    if len(parts[0]) < MIN_STEPS:
+        return parts[0].new_full((column_count(parts), 1), torch.nan, dtype=torch.float64)
+    return map_columns(of_block, parts)
+
+
 def map_normalized(function: Callable[[Normalized], Tensor], parts: Parts) -> Tensor:
     """Split, rank-normalize and fold every column, and collect a row of statistics for each."""
     steps, walkers, _ = parts[0].shape

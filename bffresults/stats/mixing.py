@@ -1,5 +1,6 @@
 """What the verdict on a run is drawn from: how each column moves, by walker and in time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,8 @@ class Mixing:
     """``(columns, periods)``: the mean score of all walkers in consecutive periods."""
     neighbours: np.ndarray
     """``(columns,)``: the correlation of each walker with the next, at the same step."""
+    ensembles: np.ndarray
+    """``(2, columns, groups, 2)``: the variance and the time of a group's mean at each step."""
 
     @property
     def halves(self) -> np.ndarray:
@@ -44,7 +47,8 @@ def end_steps(steps: int) -> list[int]:
     return [max(1, steps // share) for share in (2, 8, 32)]
 
 
-def mixing(parts: Parts) -> Mixing:
+def mixing(parts: Parts, groups: Sequence[list[int]] = ()) -> Mixing:
+    """``groups`` lists the walkers of each independent run."""
     steps, walkers, _ = parts[0].shape
     periods = min(PERIODS, steps // 2 * 2)
 
@@ -57,7 +61,12 @@ def mixing(parts: Parts) -> Mixing:
             for window in end_steps(steps)[1:]
         ]
         ends = torch.stack([means, *short], dim=2).flatten(1)
-        return torch.cat([within[:, None], time[:, None], ends], dim=1)
+        by_walker = series.view(len(series), walkers, -1)
+        ensembles = (ensemble(by_walker[:, members].mean(1, keepdim=True)) for members in groups)
+        return torch.cat([within[:, None], time[:, None], ends, *ensembles], dim=1)
+
+    def ensemble(course: Tensor) -> Tensor:
+        return torch.stack([chain_moments(course)[1], autocorrelation_time(course)], dim=1)
 
     def row(scores: Normalized) -> Tensor:
         quantiles = scores.ranked.quantiles([i / QUANTILE_BINS for i in range(QUANTILE_BINS + 1)])
@@ -75,8 +84,17 @@ def mixing(parts: Parts) -> Mixing:
     widths = [len(DIAGNOSTICS), QUANTILE_BINS + 1, periods, 1]
     table, quantiles, course, neighbours, rest = np.hsplit(rows, np.cumsum(widths))
     both = rest.reshape(len(rows), 2, -1).swapaxes(0, 1)
-    ends = both[..., 2:].reshape(2, len(rows), walkers, 2, -1)
-    return Mixing(table, quantiles, both[..., 0], both[..., 1], ends, course, neighbours[:, 0])
+    ends, ensembles = np.dsplit(both[..., 2:], [2 * walkers * len(end_steps(steps))])
+    return Mixing(
+        diagnostics=table,
+        quantiles=quantiles,
+        within=both[..., 0],
+        time=both[..., 1],
+        ends=ends.reshape(2, len(rows), walkers, 2, -1),
+        course=course,
+        neighbours=neighbours[:, 0],
+        ensembles=ensembles.reshape(2, len(rows), len(groups), 2),
+    )
 
 
 def extremes(parts: Parts) -> Tensor:

@@ -32,7 +32,21 @@ def mcse(parts: Parts) -> Tensor:
     """``(columns, 3)``, as named in ``MCSE`` (Vehtari et al. 2021, section 4.4)."""
     if len(parts[0]) < MIN_STEPS:
         return parts[0].new_full((column_count(parts), len(MCSE)), torch.nan, dtype=torch.float64)
-    return map_columns(_mcse, parts)
+    return map_columns(lambda block: _mcse(block, Ranked(block.values, block.layout)), parts)
+
+
+def moments(parts: Parts) -> Tensor:
+    """``(columns, 4)``: the mean and the standard deviation, then their Monte Carlo errors."""
+
+    def of_block(block: Block) -> Tensor:
+        ranked = Ranked(block.values, block.layout)
+        mean, std = _mean_and_std(ranked)
+        errors = mean.new_full((len(mean), 2), torch.nan)
+        if block.layout.length >= MIN_STEPS:
+            errors = _mcse(block, ranked)[:, :2].where(std > 0, 0)
+        return torch.cat([mean, std, errors], dim=1)
+
+    return map_columns(of_block, parts)
 
 
 def covariance(parts: Parts) -> Tensor:
@@ -88,9 +102,8 @@ def _mean_and_std(ranked: Ranked) -> tuple[Tensor, Tensor]:
     return median + mean * unit, average(scaled.sub_(mean).square_()).sqrt() * unit
 
 
-def _mcse(block: Block) -> Tensor:
+def _mcse(block: Block, ranked: Ranked) -> Tensor:
     layout = block.layout
-    ranked = Ranked(block.values, layout)
     mean, std = _mean_and_std(ranked)
     standard = (block.values - mean) / std.where(std > 0, 1)
     squares = standard.square()

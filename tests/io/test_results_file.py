@@ -109,6 +109,23 @@ def test_version_1_generic_file():
     assert "bounds of 'τ' (1 of 6 states)" in results.check().text
 
 
+def test_version_2_file():
+    results = bff.Results.load(FIXTURES / "version-2.pt")
+    assert (results.names, results.log_prob) == (("b[1]", "b[2]", "sum"), None)
+    assert results.samples.tolist() == [[0, 1, 1], [2, 3, 5], [4, 5, 9], [6, 7, 13]]
+    assert (results.derived_names, results.groups, results.divergences) == (("sum",), (0, 1), 1)
+    assert results.sample_stats["energy"].tolist() == [[0.5, 1.5], [2.5, 3.5]]
+    assert "bounds of 'sum' (1 of 4 states)" in results.check().text
+    posterior = results.to_arviz().posterior
+    assert posterior["b"].sel(chain=1, draw=0, slope=2) == 3
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".h5", ".nc", ""])
+def test_a_saved_run_opens_whatever_its_name(example, tmp_path, suffix):
+    example.save(tmp_path / f"run{suffix}")
+    assert_same_run(bff.Results.load(tmp_path / f"run{suffix}"), example)
+
+
 def test_float64_keeps_every_bit_and_a_slice_stays_small(path, rng):
     whole = torch.from_numpy(rng.normal(1000, 1e-4, (100_000, 8, 1)))
     run_of(whole[:1000]).save(path)
@@ -206,7 +223,7 @@ def test_other_torch_files(path, content, cause):
     ("changes", "cause"),
     [
         ({"format": 2}, "format 2.*upgrade"),
-        ({"bffresults": {"version": 2}}, "version 2.*upgrade"),
+        ({"bffresults": {"version": 3}}, "version 3.*upgrade"),
         ({"log_prob": torch.zeros(3)}, r"\(500, 24, 6\) and \(3,\)"),
         ({"specs": {"bounds": 3}}, "must be a mapping"),
         ({"nuisances": None}, "nuisances"),

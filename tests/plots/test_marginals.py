@@ -201,4 +201,31 @@ def test_usual_mistakes(example):
     with pytest.raises(ValueError, match="names="):
         example.plot_marginals(["charge C1"])
     with pytest.raises(TypeError, match="plot_corner"):
-        bff.plot_marginals([example, example])
+        bff.plot_trace([example, example])
+
+
+def test_overlaid_runs_show_each_density_in_full(rng):
+    runs = {
+        label: column_run(rng.normal(mean, std, 40_000))
+        for label, mean, std in (("old $", 0, 1), ("new_b", 6, 0.25))
+    }
+    figure = bff.plot_marginals(runs)
+    (axes,) = figure.axes
+    peaks = [max(zip(*line.get_data(), strict=True)) for line in axes.lines]
+    np.testing.assert_allclose(peaks, [[0.399, 0], [1.596, 6]], rtol=0.04, atol=0.1)
+    assert axes.get_xlim()[1] > 1.6
+    assert axes.get_ylim()[0] < -2.5 < 6.6 < axes.get_ylim()[1]
+    assert {"old $", "new_b"} <= {text.replace("\\", "") for text in words(figure)}
+    assert not any("±" in text for text in words(figure))
+    assert faults(figure) == []
+
+
+def test_overlaid_runs_with_other_names_constants_and_bad_values(example, rng):
+    chain = np.dstack([np.full((50, 4), 0.29), np.full((50, 4), np.nan), rng.random((50, 4))])
+    other = bff.Results(chain, names=["sigma O", "charge C1", "x"])
+    for runs in ([example, other], [other, example]):
+        figure = bff.plot_marginals(runs, labels=["a", "b"])
+        curves = [line for axes in figure.axes for line in axes.lines]
+        assert sum(line.get_label() == "posterior" for line in curves) == 3
+        assert faults(figure) == []
+    assert "prior of a" in words(bff.plot_marginals([example, other], labels=["a", "b"]))

@@ -43,6 +43,19 @@ def plotted(results):
             yield from (box.get_points() for box in boxes)
 
 
+def processed(results):
+    chain = results.chain[..., :3].clone()
+    chain[:40] += 5
+    chain[:, 1] += 9
+    raw = bff.Results(chain, -chain.square().sum(2), derived={"x": chain[..., 0]})
+    trimmed = raw.select(**raw.check(rhat_tol=2, ess_min=0).selection or {}).select("auto")
+    halves = [trimmed.select(walkers=walkers) for walkers in ([0, 1], [2, 3])]
+    joined, monitor = bff.Results.concat(halves), bff.ConvergenceMonitor()
+    monitor.update(joined.chain, joined.log_prob)
+    yield from (joined.chain.shape, len(joined.check().text), monitor.info["min_ess"])
+    yield bff.compare(*halves)
+
+
 def everything(results):
     tables = (
         results.summary,
@@ -62,6 +75,7 @@ def everything(results):
         results.samples,
         sets,
         *plotted(results),
+        *processed(results),
     )
     return np.concatenate([np.ravel(np.asarray(array)) for array in arrays]), results.check().text
 

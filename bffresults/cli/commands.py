@@ -1,23 +1,24 @@
-"""The command line: parse, call one public function, print."""
+"""One function for each command."""
 
 import shutil
 import sys
-import warnings
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import bffresults
 
-from .draws import options
-from .plots import options as plotting
+from ..draws import options
+from ..errors import quoted
+from ..plots import options as plotting
+from .source import Reading, reads_runs
 
 if TYPE_CHECKING:
-    from . import Results, Table, Verdict
+    from .. import Table, Verdict
 
-NOT_CONVERGED, FAILED = 1, 2
+NOT_CONVERGED = 1
 
 
 class Format(str, Enum):
@@ -35,8 +36,13 @@ class VerdictFormat(str, Enum):
     json = "json"
 
 
-File = Annotated[Path, typer.Argument(help="The run's results.pt.", show_default=False)]
-Device = Annotated[str, typer.Option(help="auto, cpu or cuda:N.")]
+Files = Annotated[
+    list[Path],
+    typer.Argument(
+        help="A results.pt, emcee's .h5, ArviZ's .nc, BFF's .ckpt, or CmdStan's .csv files.",
+        show_default=False,
+    ),
+]
 TableFormat = Annotated[
     Format, typer.Option("--format", "-f", case_sensitive=False, help="How to print.")
 ]
@@ -45,7 +51,7 @@ PlottedNames = Annotated[
 ]
 
 app = typer.Typer(
-    help="Summarize a Bayesian run, judge it, plot it, and draw parameter sets from it.",
+    help="Summarize, judge, plot, compare and convert Bayesian runs, and draw parameter sets.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -70,9 +76,10 @@ def _options(
 
 
 @app.command()
-def summary(file: File, output: TableFormat = Format.text, device: Device = "auto") -> None:
+@reads_runs
+def summary(files: Files, reading: Reading, output: TableFormat = Format.text) -> None:
     """Print each parameter's summary, and the verdict on the run."""
-    results = _load(file, device)
+    results = reading.run(files)
     _print_table(results.summary(), output)
     # In the other formats, standard output holds nothing but the table.
     stream = sys.stdout if output is Format.text else sys.stderr
@@ -80,21 +87,24 @@ def summary(file: File, output: TableFormat = Format.text, device: Device = "aut
 
 
 @app.command()
+@reads_runs
 def diagnostics(
-    file: File,
+    files: Files,
+    reading: Reading,
     name: Annotated[
         list[str] | None, typer.Option(help="A parameter to diagnose; may be repeated.")
     ] = None,
     output: TableFormat = Format.text,
-    device: Device = "auto",
 ) -> None:
     """Print R-hat and the bulk and tail effective sample sizes."""
-    _print_table(_load(file, device).diagnostics(name or None), output)
+    _print_table(reading.run(files).diagnostics(name or None), output)
 
 
 @app.command()
+@reads_runs
 def check(
-    file: File,
+    files: Files,
+    reading: Reading,
     rhat_tol: Annotated[
         float | None, typer.Option(help="Largest R-hat; by default the run's own.")
     ] = None,
@@ -104,13 +114,12 @@ def check(
     output: Annotated[
         VerdictFormat, typer.Option("--format", "-f", case_sensitive=False, help="How to print.")
     ] = VerdictFormat.text,
-    device: Device = "auto",
 ) -> None:
     """Judge the run. Exit with 0 if it converged, 1 if not, 2 on an error."""
-    from .display.table import json_text
-    from .io.yaml_file import yaml_text
+    from ..display.table import json_text
+    from ..io.yaml_file import yaml_text
 
-    verdict = _load(file, device).check(rhat_tol, ess_min)
+    verdict = reading.run(files).check(rhat_tol, ess_min)
     if output is VerdictFormat.text:
         print(_verdict_text(verdict))
     else:
@@ -119,8 +128,10 @@ def check(
 
 
 @app.command()
+@reads_runs
 def draw(
-    file: File,
+    files: Files,
+    reading: Reading,
     n: Annotated[
         int, typer.Option("-n", "--n", help="Sets after the mean and the MAP.")
     ] = options.COUNT,
@@ -149,14 +160,13 @@ def draw(
         bool, typer.Option("--overwrite", help="Replace the file of --out.")
     ] = False,
     output: TableFormat = Format.text,
-    device: Device = "auto",
 ) -> None:
     """Draw parameter sets to simulate."""
-    from .display.sets import sets_text
+    from ..display.sets import sets_text
 
-    if out is not None and out.exists() and out.samefile(file):
-        raise ValueError(f"--out would replace the run {file} itself. Choose another name.")
-    sets = _load(file, device).draw(
+    if out is not None:
+        _protect(files, out)
+    sets = reading.run(files).draw(
         n,
         distribution=distribution,
         confidence=confidence,
@@ -172,8 +182,10 @@ def draw(
 
 
 @app.command()
+@reads_runs
 def report(
-    file: File,
+    files: Files,
+    reading: Reading,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -182,18 +194,19 @@ def report(
     ] = None,
     name: PlottedNames = None,
     title: Annotated[str | None, typer.Option(help="By default the file's name.")] = None,
-    device: Device = "auto",
 ) -> None:
     """Write the verdict, the tables and the figures as one HTML file."""
-    results = _load(file, device)
-    path = out or file.with_name(f"{file.stem}-report.html")
-    results.write_report(path, names=name or None, title=title or file.name)
+    results = reading.run(files)
+    path = out or _beside(files, "report.html")
+    results.write_report(path, names=name or None, title=title or files[0].name)
     print(f"{_verdict_text(results.check())}\nWrote {path}")
 
 
 @app.command()
+@reads_runs
 def plot(
-    file: File,
+    files: Files,
+    reading: Reading,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -213,11 +226,10 @@ def plot(
         ),
     ] = None,
     dpi: Annotated[float, typer.Option(help="Dots per inch of a PNG.")] = plotting.DPI,
-    device: Device = "auto",
 ) -> None:
     """Write the figures as files."""
-    written = _load(file, device).write_figures(
-        out or file.with_name(f"{file.stem}-figures"),
+    written = reading.run(files).write_figures(
+        out or _beside(files, "figures"),
         figures=figure or None,
         names=name or None,
         formats=formats or plotting.DEFAULT_FORMATS,
@@ -226,8 +238,64 @@ def plot(
     print(*written, sep="\n")
 
 
-def _load(file: Path, device: str) -> "Results":
-    return bffresults.Results.load(file, device)
+@app.command()
+@reads_runs
+def compare(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(
+            help="A file for each run; for CmdStan's chains, a pattern in quotes.",
+            show_default=False,
+        ),
+    ],
+    reading: Reading,
+    output: TableFormat = Format.text,
+) -> None:
+    """Print how each parameter shifts and widens from the first run to the others."""
+    opened = [reading.run([path]) for path in runs]
+    for labels in ([path.stem for path in runs], list(map(str, runs)), None):
+        if labels is None or len(set(labels)) == len(runs):
+            break
+    _print_table(bffresults.compare(opened, labels=labels), output)
+    for path, results in zip(runs, opened, strict=True):
+        if not (verdict := results.check()):
+            print(f"Warning: {path} fails the check. {verdict.headline}", file=sys.stderr)
+
+
+@app.command()
+@reads_runs
+def convert(
+    files: Files,
+    reading: Reading,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "--output", "-o", help="A .pt or .nc file; else the last of FILES."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+) -> None:
+    """Write a run as a results.pt, or as NetCDF for ArviZ."""
+    if out is None:
+        *files, out = files
+    if not files or out.suffix.lower() not in (".pt", ".nc"):
+        raise ValueError("Name the run, then a .pt or .nc file to write: convert run.h5 run.pt")
+    _protect(files, out)
+    if out.exists() and not overwrite:
+        raise FileExistsError(f"{out} exists. Choose another name, or pass --overwrite.")
+    results = reading.run(files)
+    (results.save if out.suffix.lower() == ".pt" else results.to_netcdf)(out)
+    print(f"Wrote {out}: {results}")
+    if left_out := results.info.get("left_out"):
+        print(f"Warning: it lacks {quoted(left_out, 20)} of the original.", file=sys.stderr)
+
+
+def _protect(files: list[Path], out: Path) -> None:
+    for file in files:
+        if out.exists() and file.exists() and out.samefile(file):
+            raise ValueError(f"That would replace the run {file} itself. Choose another name.")
+
+
+def _beside(files: list[Path], ending: str) -> Path:
+    return files[0].with_name(f"{files[0].stem.replace('*', '')}-{ending}")
 
 
 def _print_table(table: "Table", output: Format) -> None:
@@ -238,20 +306,3 @@ def _verdict_text(verdict: "Verdict") -> str:
     return (
         verdict.wrapped(shutil.get_terminal_size().columns) if sys.stdout.isatty() else verdict.text
     )
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
-
-
-def main() -> None:
-    with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
-        try:
-            app(prog_name="bffresults")
-        except Exception as error:  # a traceback would exit with 1, which means "not converged"
-            message = error.args[0] if isinstance(error, KeyError) else str(error)
-            if isinstance(error, OSError) and error.filename:
-                message = f"{error.filename}: {error.strerror}."
-            print(f"Error: {message or type(error).__name__}", file=sys.stderr)
-            sys.exit(FAILED)

@@ -1,0 +1,1 @@
+"""Runs of other programs as the arguments of `Results`, and back."""

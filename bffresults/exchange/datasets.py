@@ -1,0 +1,153 @@
+"""Read ArviZ's groups, which are xarray datasets. ArviZ itself is not imported."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import BffResultsWarning, quoted
+from ..parameters import qoi
+from ..parameters.arrays import describe
+from ..processing.info import refreshed
+from .variables import by_step, chosen, stacked
+
+POSTERIOR, STATS = GROUPS = ("posterior", "sample_stats")
+SAMPLE_DIMS = ("chain", "draw")
+# The attribute of the posterior with what ArviZ has no place for, and our sample statistics.
+OURS, RUN, LIKELIHOOD = "bffresults", "independent run", "log likelihood of "
+LEFT_OUT = "left_out"
+# Before this release, ArviZ stores NumPyro's potential energy as lp without changing its sign.
+NUMPYRO_MENDED = (1, 3)
+
+
+def groups_of(data: Any) -> dict[str, Any]:
+    """From a ``DataTree``, an ``InferenceData``, or a posterior alone."""
+    if hasattr(data, "to_dataset") and hasattr(data, "children"):
+        children = {name: node.to_dataset() for name, node in data.children.items()}
+        return children or {POSTERIOR: data.to_dataset()}
+    if hasattr(data, "data_vars"):
+        return {POSTERIOR: data}
+    if callable(getattr(data, "groups", None)):
+        return {name: data[name] for name in data.groups()}
+    raise TypeError(
+        f"Expected ArviZ's InferenceData, a DataTree or a NetCDF file, got {type(data).__name__}. "
+        "For a dict of arrays, use Results.from_dict."
+    )
+
+
+def arviz_arguments(groups: Mapping[str, Any], wanted: Iterable[str] | None) -> dict[str, Any]:
+    if POSTERIOR not in groups:
+        raise ValueError(f"There is no posterior group, only {quoted(groups) or 'an empty tree'}.")
+    posterior, recorded = groups[POSTERIOR], groups.get(STATS)
+    ours = json.loads(posterior.attrs.get(OURS, "{}"))
+    renamed = ours.get("renamed", {})
+    sampled, others = _sampled(posterior, chosen(posterior.data_vars, wanted))
+    if not sampled:
+        raise ValueError(
+            "The posterior has no numbers with the dimensions 'chain' and 'draw'. Its dimensions "
+            f"are {quoted(posterior.dims) or 'none'}."
+        )
+    if others:
+        text = f"{quoted(others)} of the posterior: no number for each draw, and so left out."
+        warnings.warn(text, BffResultsWarning, stacklevel=3)
+    variables = {renamed.get(name, name): data for name, data in sampled.items()}
+    arguments = stacked(
+        {name: data.values for name, data in variables.items()},
+        {name: _described(name, data, posterior) for name, data in variables.items()},
+    )
+    draws, chains, _ = arguments["chain"].shape
+    stats = {}
+    unread: list[str] = []
+    if recorded is not None:
+        recorded = _at_the_same_draws(recorded, posterior)
+        found, unread = _sampled(recorded, recorded.data_vars)
+        stats = {renamed.get(name, name): data.values for name, data in found.items()}
+    log_prob = stats.pop("lp", None)
+    if log_prob is not None and recorded is not None and _holds_potential_energy(recorded.attrs):
+        log_prob = -log_prob
+    arguments |= by_step(log_prob, stats, chains, draws)
+    if ours:
+        arguments = _restored(arguments, ours)
+    left_out = [name for name in groups if name not in GROUPS]
+    left_out += [f"{POSTERIOR}/{name}" for name in others] + [f"{STATS}/{name}" for name in unread]
+    if left_out:
+        arguments["info"] = arguments.get("info", {}) | {LEFT_OUT: left_out}
+    return arguments
+
+
+def _sampled(dataset: Any, names: Iterable[Any]) -> tuple[dict[str, Any], list[str]]:
+    """The variables with numbers for each draw, as ``(chain, draw, ...)``, and the others."""
+    sampled, others = {}, []
+    for name in names:
+        data = dataset.variables[name]
+        if data.dtype.kind in "fiub" and set(SAMPLE_DIMS) <= set(data.dims):
+            is_ordered = data.dims[:2] == SAMPLE_DIMS
+            sampled[str(name)] = data if is_ordered else data.transpose(*SAMPLE_DIMS, ...)
+        else:
+            others.append(str(name))
+    return sampled, others
+
+
+def _described(name: str, data: Any, dataset: Any) -> dict[str, Any]:
+    dims = list(map(str, data.dims[2:]))
+    coords = {
+        str(key): (list(map(str, coordinate.dims)), np.asarray(coordinate.values))
+        for key, coordinate in (dataset.coords.variables.items() if dims else ())
+        if coordinate.dims and set(coordinate.dims) <= set(data.dims[2:])
+    }
+    return describe(name, data.shape[2:], data.dtype, dims, coords)
+
+
+def _at_the_same_draws(recorded: Any, posterior: Any) -> Any:
+    """Users often cut the posterior alone."""
+    labels = {
+        dim: posterior.indexes[dim]
+        for dim in SAMPLE_DIMS
+        if dim in posterior.indexes and dim in recorded.indexes
+        if not posterior.indexes[dim].equals(recorded.indexes[dim])
+    }
+    try:
+        return recorded.sel(labels) if labels else recorded
+    except KeyError:
+        raise ValueError("sample_stats lacks some chains or draws of the posterior.") from None
+
+
+def _holds_potential_energy(attrs: Mapping[str, Any]) -> bool:
+    version = attrs.get("arviz_version") or attrs.get("creation_library_version")
+    if attrs.get("inference_library") != "numpyro" or not version:
+        return False
+    return tuple(map(int, re.findall(r"\d+", version)[:2])) < NUMPYRO_MENDED
+
+
+def _restored(arguments: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """Our own run again, unless its user has removed parameters since."""
+    chain, stats = arguments["chain"], arguments["sample_stats"]
+    if RUN in stats:
+        arguments["groups"] = stats.pop(RUN)[0]
+    keys = [key for key in stats if key.startswith(LIKELIHOOD)]
+    if likelihoods := {key.removeprefix(LIKELIHOOD): stats.pop(key).ravel() for key in keys}:
+        is_stored = ~np.isnan(list(likelihoods.values())).all(0)
+        arguments |= qoi.moved(np.where(is_stored, np.arange(is_stored.size), -1), likelihoods)
+    place = {name: index for index, name in enumerate(arguments["names"])}
+    sampled, settings = ours["sampled"], ours["settings"]
+    if not all(name in place for name in sampled):
+        return arguments
+    is_whole = list(chain.shape[:2]) == ours["shape"]
+    info = settings["info"] if is_whole else refreshed(settings["info"], chain.shape[1])
+    states = chain if sampled == arguments["names"] else chain.take([place[n] for n in sampled], 2)
+    noises = slice(len(sampled) - len(settings["nuisances"]), None)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        states[..., noises] = np.log(states[..., noises])
+    known = {*sampled, *ours["implicit"]}
+    derived = {name: chain[..., index] for name, index in place.items() if name not in known}
+    restored = {
+        "chain": states.astype(np.float32) if ours["float32"] else states,
+        "names": None if settings["specs"] else sampled[: noises.start],
+        "bounds": {name: ends for name, ends in settings["bounds"].items() if name in place},
+        "derived": derived,
+        "info": info,
+    }
+    return {**arguments, **settings, **restored}

@@ -1,0 +1,87 @@
+"""The HDF5 file of emcee's ``HDFBackend``, which a running sampler may be writing."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import optional, quoted
+from .atomic import PathLike
+from .torch_file import UnreadableError
+
+ATTEMPTS, PAUSE = 20, 0.05
+# HDF5 unpacks its small chunks faster in slabs that stay in the cache.
+SLAB_VALUES = 2**17
+
+
+def read_emcee(path: PathLike, group: str | None = None) -> dict[str, Any]:
+    """``chain``, ``log_prob`` and ``blobs`` of the steps that are filled."""
+    h5py, file = optional("h5py", "Reading emcee's files"), Path(path).expanduser()
+    with file.open("rb") as stream:
+        if not stream.read(1):
+            raise UnreadableError("the file is empty")
+    for _ in range(ATTEMPTS):
+        before = file.stat().st_mtime_ns
+        try:
+            # A lock would crash the sampler, which opens the file at every step. So would sharing
+            # its driver, if it runs in this process.
+            with h5py.File(file, "r", driver="stdio", locking=False) as root:
+                return _read_run(_find_run(root, group, h5py))
+        except UnreadableError:
+            raise
+        except (OSError, KeyError, RuntimeError, ValueError) as error:
+            failure = error
+        # Without a lock, a read can catch the sampler in the middle of a step.
+        time.sleep(PAUSE)
+        if file.stat().st_mtime_ns == before:
+            break
+    raise UnreadableError(f"it is not an HDF5 file, or a damaged one ({failure})") from failure
+
+
+def _find_run(root: Any, group: str | None, h5py: Any) -> Any:
+    def is_run(item: Any) -> bool:
+        return isinstance(item, h5py.Group) and "iteration" in item.attrs and "chain" in item
+
+    def runs(parent: Any) -> list[str]:
+        if is_run(parent):
+            return [parent.name.strip("/") or "/"]
+        groups = (item for item in parent.values() if isinstance(item, h5py.Group))
+        return [name for item in groups for name in runs(item)]
+
+    if group is not None and is_run(root.get(group)):
+        return root[group]
+    if not (found := runs(root)):
+        hint = ". For ArviZ's data, use Results.from_arviz" * ("posterior" in root)
+        raise UnreadableError(f"it holds no run of emcee, but {quoted(root) or 'nothing'}{hint}")
+    if group is not None or len(found) > 1:
+        raise UnreadableError(
+            f"its runs are in {quoted(found)}. Choose one with "
+            "Results.from_emcee(path, group=...), or --group"
+        )
+    return root[found[0]]
+
+
+def _read_run(run: Any) -> dict[str, Any]:
+    # emcee makes room for all steps at the start. The rows after these are zeros.
+    steps = int(run.attrs["iteration"])
+    if not steps:
+        raise UnreadableError("the sampler has saved no step yet")
+    chain, log_prob = _rows(run["chain"], steps), _rows(run["log_prob"], steps)
+    if ((log_prob[-1] == 0) & ~chain[-1].any(1)).any() and chain[-2:].any():
+        raise OSError(f"step {steps} is counted, but not filled")
+    blobs = run["blobs"][:steps] if run.attrs.get("has_blobs") else None
+    return {"chain": chain, "log_prob": log_prob, "blobs": blobs}
+
+
+def _rows(dataset: Any, steps: int) -> np.ndarray:
+    if len(dataset) < steps:
+        raise OSError(f"{dataset.name} has {len(dataset)} of {steps} steps")
+    values = np.empty((steps, *dataset.shape[1:]), dataset.dtype)
+    height = dataset.chunks[0] if dataset.chunks else steps
+    height *= max(1, SLAB_VALUES // (height * math.prod(values.shape[1:])))
+    for start in range(0, steps, height):
+        slab = slice(start, min(start + height, steps))
+        dataset.read_direct(values, slab, slab)
+    return values

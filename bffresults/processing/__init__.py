@@ -1,0 +1,1 @@
+"""The work after a run: trim, join, derive and compare."""

@@ -1,0 +1,98 @@
+"""Where a run's burn-in ends, and how much room a walker's states take."""
+
+import torch
+from torch import Tensor
+
+from .autocorrelation import autocorrelation_time
+from .blocks import Block, Parts, column_count, map_blocks
+from .workers import on_one_thread
+
+MIN_STEPS = 10
+# About so many independent tests are made on a column: windows, for location and for spread.
+TESTS = 10
+PASSES = 3
+REFERENCE_STATES = 500
+
+
+def finite_from(parts: Parts) -> int:
+    """The step after the last one with NaN or infinity, in the columns that later have none."""
+
+    def find() -> int:
+        good = torch.cat([part.isfinite().all(1) for part in parts], dim=1)
+        bad = (~good[:, good[len(good) // 2 :].all(0)]).any(1).nonzero()
+        return int(bad[-1]) + 1 if len(bad) else 0
+
+    return on_one_thread(find)
+
+
+def settled_from(parts: Parts, limit: float) -> Tensor:
+    """``(columns,)``: the step from which each resembles its second half; 0 if it always does.
+
+    A start counts as different if it lies more than ``limit`` standard errors away.
+    """
+    if len(parts[0]) < MIN_STEPS:
+        return parts[0].new_zeros(column_count(parts), dtype=torch.int64)
+
+    def of_block(block: Block) -> Tensor:
+        return _settled(_courses(block), limit).view(2, -1).amax(0)
+
+    return torch.cat(map_blocks(of_block, parts))
+
+
+def log_volume_ratios(chain: Tensor, walkers: list[int], typical: list[int]) -> Tensor:
+    """How much more volume the states of each of ``walkers`` fill than the typical ones'."""
+
+    def measure() -> Tensor:
+        stride = -(-len(chain) // REFERENCE_STATES)
+        states = chain[::stride][:, [*walkers, *typical]].double().transpose(0, 1)
+        states = (states - states.mean(1, keepdim=True)).nan_to_num(0, 0, 0)
+        unit = states[len(walkers) :].norm(dim=1).amax(0)
+        # The floor makes a direction that no walker spans count alike for all.
+        volumes = (torch.linalg.svdvals(states / unit.where(unit > 0, 1)) + 1e-5).log().sum(1)
+        return torch.sub(volumes[: len(walkers)], volumes[len(walkers) :].median())
+
+    return on_one_thread(measure)
+
+
+def _courses(block: Block) -> Tensor:
+    """``(2 × columns, steps)``: the walkers' location at each step, then their spread."""
+    values = block.layout.unfold(block.values)
+    _, walkers, steps = values.shape
+    sample = values[..., steps // 2 :: max(1, steps * walkers // (2 * REFERENCE_STATES))].flatten(1)
+    centre = sample.median(1, keepdim=True).values
+    unit = (sample - centre).abs().mean(1, keepdim=True)
+    scaled = ((block.values - centre) / unit.where(unit > 0, torch.inf)).float().clamp_(-1e9, 1e9)
+    # Unlike a rank, this tames heavy tails and still tells a far start from a near one.
+    tamed = block.layout.unfold(scaled.abs().log1p_().copysign_(scaled))
+    return torch.cat([tamed.mean(1), tamed.square_().mean(1).add_(0.003).log_()])
+
+
+def _settled(courses: Tensor, limit: float) -> Tensor:
+    rows, steps = courses.shape
+    late = courses[:, steps // 2 :]
+    noise, level = torch.std_mean(late.double(), dim=1, keepdim=True)
+    time = autocorrelation_time(late[:, None].contiguous())[:, None].nan_to_num(1).clamp(min=1)
+    windows = torch.logspace(0, 40, 81, base=2, device=courses.device).long().unique()
+    windows = windows[windows <= steps // 2]
+    # A second half that is only a few times long says too little of its own noise.
+    share = time / late.shape[1]
+    errors = noise * (((time / windows).clamp(max=1) + share) * (1 + 10 * share)).sqrt()
+    # By chance, the second half of a skewed column can be calmer than the first.
+    calm, early = (half.diff().abs().mean(1) for half in (late, courses[:, : steps // 2]))
+    errors *= (early / calm).nan_to_num(1).clamp(1, 1.5)[:, None]
+    sums = torch.nn.functional.pad((courses - level).cumsum(1), (1, 0))
+    step = torch.arange(steps + 1, device=courses.device)
+    start = step.new_zeros((rows, 1))
+    # A large, quick transient can hide a small, slow one behind it.
+    for _ in range(PASSES):
+        reach = sums.gather(1, (start + windows).clamp(max=steps))
+        excess = (reach - sums.gather(1, start)) / windows
+        score, best = (excess.abs() / errors).where(errors > 0, 0).max(1, keepdim=True)
+        if not len(late_rows := (score[:, 0] > limit).nonzero()[:, 0]):
+            break
+        # The cumulative excess over a small allowance peaks where the course falls below that.
+        excess = excess.gather(1, best)[late_rows]
+        allowance = torch.minimum(noise[late_rows] / 2, excess.abs() / 3)
+        gain = excess.sign() * sums[late_rows] - allowance * step
+        start[late_rows] = gain.where(step >= start[late_rows], -torch.inf).argmax(1, keepdim=True)
+    return start[:, 0]
