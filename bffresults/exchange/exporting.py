@@ -52,7 +52,6 @@ def to_pandas(results: "Results") -> Any:
 def _groups(results: "Results") -> dict[str, Any]:
     xarray = optional("xarray", "ArviZ's format", *PACKAGES)
     steps, walkers, _ = results.chain.shape
-    numbered = {"chain": np.arange(walkers), "draw": np.arange(steps)}
     renamed: dict[str, str] = {}
 
     def dataset(variables: dict[str, tuple[list[str], np.ndarray]], coords: dict[str, Any]) -> Any:
@@ -63,6 +62,9 @@ def _groups(results: "Results") -> dict[str, Any]:
             if key != name:
                 renamed[key] = name
             data[key] = ([*SAMPLE_DIMS, *map(_legal, dims)], values)
+        # ArviZ 1.x cannot plot along a dimension without coordinates.
+        sizes = (zip(dims, values.shape, strict=True) for dims, values in data.values())
+        numbered = {dim: np.arange(size) for pairs in sizes for dim, size in pairs}
         return xarray.Dataset(data, numbered | coords)
 
     coords = {k: v for array in results._arrays.values() for k, v in coordinates(array).items()}

@@ -1,7 +1,6 @@
 """Every way into a ``Results`` from a file or from another program."""
 
 import os
-import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from ..errors import opening
 from ..io.atomic import PathLike
 from ..io.netcdf_file import read_netcdf
 from ..io.results_file import read_results
+from ..io.torch_file import is_archive
 from ..parameters.specs import Specs
 from ..tensors import Device, requested_device
 from . import datasets, ensemble
@@ -41,7 +41,7 @@ def load(
         )
     path, (suffix,) = paths[0], suffixes
     # save() writes an archive under any name.
-    if suffix != ".pt" and not zipfile.is_zipfile(Path(path).expanduser()):
+    if suffix != ".pt" and not is_archive(path):
         if suffix == ".csv":
             return from_cmdstan(cls, paths, device=device)
         if suffix in NETCDF_SUFFIXES:

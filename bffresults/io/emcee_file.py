@@ -2,32 +2,30 @@
 
 import math
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..errors import optional, quoted
 from .atomic import PathLike
+from .hdf5 import filled_file
 from .torch_file import UnreadableError
 
 ATTEMPTS, PAUSE = 20, 0.05
-# HDF5 unpacks its small chunks faster in slabs that stay in the cache.
+# HDF5 unpacks its small chunks faster in slabs, and in one buffer, that stay in the CPU's cache.
 SLAB_VALUES = 2**17
+ONE_CHUNK_CACHE = {"rdcc_nslots": 1, "rdcc_nbytes": 2**26}
 
 
 def read_emcee(path: PathLike, group: str | None = None) -> dict[str, Any]:
     """``chain``, ``log_prob`` and ``blobs`` of the steps that are filled."""
-    h5py, file = optional("h5py", "Reading emcee's files"), Path(path).expanduser()
-    with file.open("rb") as stream:
-        if not stream.read(1):
-            raise UnreadableError("the file is empty")
+    h5py, file = optional("h5py", "Reading emcee's files"), filled_file(path)
     for _ in range(ATTEMPTS):
         before = file.stat().st_mtime_ns
         try:
             # A lock would crash the sampler, which opens the file at every step. So would sharing
             # its driver, if it runs in this process.
-            with h5py.File(file, "r", driver="stdio", locking=False) as root:
+            with h5py.File(file, "r", driver="stdio", locking=False, **ONE_CHUNK_CACHE) as root:
                 return _read_run(_find_run(root, group, h5py))
         except UnreadableError:
             raise
@@ -44,11 +42,9 @@ def _find_run(root: Any, group: str | None, h5py: Any) -> Any:
     def is_run(item: Any) -> bool:
         return isinstance(item, h5py.Group) and "iteration" in item.attrs and "chain" in item
 
-    def runs(parent: Any) -> list[str]:
-        if is_run(parent):
-            return [parent.name.strip("/") or "/"]
+    def runs(parent: Any) -> list[Any]:
         groups = (item for item in parent.values() if isinstance(item, h5py.Group))
-        return [name for item in groups for name in runs(item)]
+        return [run for item in groups for run in ([item] if is_run(item) else runs(item))]
 
     if group is not None and is_run(root.get(group)):
         return root[group]
@@ -57,10 +53,10 @@ def _find_run(root: Any, group: str | None, h5py: Any) -> Any:
         raise UnreadableError(f"it holds no run of emcee, but {quoted(root) or 'nothing'}{hint}")
     if group is not None or len(found) > 1:
         raise UnreadableError(
-            f"its runs are in {quoted(found)}. Choose one with "
+            f"its runs are in {quoted(run.name[1:] for run in found)}. Choose one with "
             "Results.from_emcee(path, group=...), or --group"
         )
-    return root[found[0]]
+    return found[0]
 
 
 def _read_run(run: Any) -> dict[str, Any]:
@@ -76,11 +72,13 @@ def _read_run(run: Any) -> dict[str, Any]:
 
 
 def _rows(dataset: Any, steps: int) -> np.ndarray:
-    if len(dataset) < steps:
-        raise OSError(f"{dataset.name} has {len(dataset)} of {steps} steps")
-    values = np.empty((steps, *dataset.shape[1:]), dataset.dtype)
-    height = dataset.chunks[0] if dataset.chunks else steps
-    height *= max(1, SLAB_VALUES // (height * math.prod(values.shape[1:])))
+    room, *shape = dataset.shape
+    if room < steps:
+        raise OSError(f"{dataset.name} has {room} of {steps} steps")
+    if steps * math.prod(shape) <= 2 * SLAB_VALUES or not (chunks := dataset.chunks):
+        return np.asarray(dataset[:steps])
+    values = np.empty((steps, *shape), dataset.dtype)
+    height = chunks[0] * max(1, SLAB_VALUES // (chunks[0] * math.prod(shape)))
     for start in range(0, steps, height):
         slab = slice(start, min(start + height, steps))
         dataset.read_direct(values, slab, slab)

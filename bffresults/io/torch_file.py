@@ -1,5 +1,7 @@
 """Torch's zip archives, checked for corruption and read without running any code."""
 
+import contextlib
+import os
 import pickletools
 import stat
 import threading
@@ -12,6 +14,7 @@ import torch
 
 from .atomic import PathLike, replacing
 
+ZIP_START = b"PK\x03\x04"
 # Torch's allow-list and its checksum switch belong to the whole process.
 _settings = threading.Lock()
 
@@ -73,6 +76,12 @@ def write_archive(path: PathLike, content: Any) -> None:
             torch.serialization.set_crc32_options(checksums)
 
 
+def is_archive(path: PathLike) -> bool:
+    with contextlib.suppress(OSError), open(os.path.expanduser(path), "rb", buffering=0) as stream:
+        return stream.read(4) == ZIP_START
+    return False
+
+
 def read_archive(path: PathLike) -> Any:
     # One handle for both passes, since a running job may replace the file between them.
     with Path(path).expanduser().open("rb") as stream:
@@ -86,7 +95,7 @@ def _verified_pickle(stream: BinaryIO) -> bytes:
     start = stream.read(4)
     if not start:
         raise UnreadableError("the file is empty")
-    if start != b"PK\x03\x04":
+    if start != ZIP_START:
         raise UnreadableError("it is not a results.pt, or any archive that torch.save writes")
     try:
         with zipfile.ZipFile(stream) as archive:

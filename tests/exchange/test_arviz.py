@@ -78,6 +78,25 @@ def test_a_file_of_arvizs_own(posterior, stats, tmp_path):
     assert (run.divergences, run.info) == (stats.diverging.sum(), {"left_out": ["prior"]})
 
 
+@pytest.mark.parametrize(
+    "encoding",
+    [
+        {},
+        {"zlib": True, "chunksizes": (2, 70, 33)},
+        {"zlib": True, "shuffle": False, "chunksizes": (1, 300, 64), "dtype": "float32"},
+        {"zlib": True, "fletcher32": True},
+        {"zlib": True, "dtype": "int16", "scale_factor": 0.01, "_FillValue": -9999},
+    ],
+)
+def test_large_variables_are_read_as_xarray_reads_them(encoding, rng, tmp_path):
+    values = rng.standard_normal((3, 500, 100))
+    values[1, 2, 3] = np.nan
+    data = xarray.Dataset({"x": (("chain", "draw", "k"), values)})
+    data.to_netcdf(tmp_path / "run.nc", engine="h5netcdf", encoding={"x": encoding})
+    expected = xarray.load_dataset(tmp_path / "run.nc", engine="h5netcdf").x.values
+    np.testing.assert_array_equal(from_arviz(tmp_path / "run.nc").chain, expected.swapaxes(0, 1))
+
+
 def test_coordinates_at_the_top_of_a_tree_and_a_lone_posterior(posterior, tmp_path):
     expected = from_arviz(posterior).names
     top = xarray.Dataset(coords={"school": posterior.school.values})

@@ -54,6 +54,16 @@ def test_a_sampler_that_left_its_loop_early(in_file, tmp_path):
         np.testing.assert_array_equal(run.sample_stats["blobs"], run.chain[..., :2])
 
 
+def test_a_large_file(tmp_path, rng):
+    backend = emcee.backends.HDFBackend(tmp_path / "run.h5")
+    backend.reset(50, 7)
+    backend.grow(2000, None)
+    chain = rng.standard_normal((1777, 50, 7))
+    with h5py.File(backend.filename, "a") as file:
+        file["mcmc/chain"][:1777], file["mcmc"].attrs["iteration"] = chain, 1777
+    np.testing.assert_array_equal(bff.Results.from_emcee(backend).chain, chain)
+
+
 def test_the_run_does_not_change_with_the_sampler():
     sampler = sampled()
     run = bff.Results.from_emcee(sampler)
