@@ -96,7 +96,12 @@ def joint_window(runs: Sequence[Marginal], margin: float, mass: float) -> Interv
     """One that holds the window of every run."""
     shown = [marginal for marginal in runs if marginal.finite] or runs
     ends = [end for marginal in shown for end in marginal.window(margin, mass)]
-    return min(ends), max(ends)
+    low, high = min(ends), max(ends)
+    if len(shown) == 1:
+        return low, high
+    # Between runs that lie far apart, their own margins vanish.
+    room, (lower, upper) = margin / 2 * (high - low), shown[0].bounds
+    return min(low, max(low - room, lower)), max(high, min(high + room, upper))
 
 
 def resolvable(low: float, high: float) -> Interval:

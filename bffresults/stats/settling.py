@@ -94,5 +94,11 @@ def _settled(courses: Tensor, limit: float) -> Tensor:
         excess = excess.gather(1, best)[late_rows]
         allowance = torch.minimum(noise[late_rows] / 2, excess.abs() / 3)
         gain = excess.sign() * sums[late_rows] - allowance * step
-        start[late_rows] = gain.where(step >= start[late_rows], -torch.inf).argmax(1, keepdim=True)
+        gain = gain.where(step >= start[late_rows], -torch.inf)
+        # A later peak, after a clear fall, is chance.
+        fall = (noise.square() * time)[late_rows] / allowance / 2
+        has_fallen = (gain.cummax(1).values - gain > fall) & (
+            step > (start + windows[best])[late_rows]
+        )
+        start[late_rows] = gain.where(has_fallen.cumsum(1) == 0, -torch.inf).argmax(1, keepdim=True)
     return start[:, 0]
