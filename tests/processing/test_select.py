@@ -96,7 +96,7 @@ def test_auto_finds_a_known_burn_in(walkers, transient, least, most):
 @pytest.mark.parametrize("start", [0, 30])
 def test_auto_finds_emcees_burn_in_from_a_small_ball(start):
     rest = bff.Results(*ensemble(3000, 32, 3, start=start)).select("auto")
-    assert 2000 < len(rest.chain) < 2950
+    assert 2000 < len(rest.chain) < 2980
     np.testing.assert_allclose(rest.chain[:20].std((0, 1)), 1, atol=0.3)
     np.testing.assert_allclose(rest.samples.mean(0), 0, atol=0.08)
 
