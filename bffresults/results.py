@@ -31,7 +31,7 @@ from .io.results_file import write_results
 from .io.yaml_file import write_yaml
 from .lazy import LazyMethod
 from .parameters import fields
-from .parameters.arrays import read_arrays
+from .parameters.arrays import by_column, check_arrays, expanded, read_arrays
 from .parameters.prior_in_force import PriorInForce
 from .parameters.priors import Priors
 from .parameters.qoi import read_index, read_likelihoods
@@ -115,6 +115,8 @@ class Results:
         self.groups = read_groups(groups, walkers)
         self.info: dict[str, Any] = copied(fields.mapping(info or {}, "info", text_keys=False))
 
+        self._arrays = read_arrays(arrays)
+        bounds = by_column(fields.mapping(bounds or {}, "bounds"), self._arrays)
         self.specs = None if specs is None else Specs(specs)
         signed = self.info.get("specifications_fingerprint") is not None
         self._space = ParameterSpace(
@@ -125,7 +127,7 @@ class Results:
         self.implicit_names = self._space.implicit_names
         self.nuisances = self._space.nuisances
         self.nuisance_names = self._space.nuisance_names
-        self._arrays = read_arrays(arrays, self.names)
+        check_arrays(self._arrays, self.names)
         self._log_prob_row = () if log_prob is None else (LOG_PROB,)
 
         self.prior = None if prior is None else Priors(prior)
@@ -249,7 +251,7 @@ class Results:
         """
         if names is None:
             names = (*self._space.column_names, *self.derived_names, *self._log_prob_row)
-        wanted = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+        wanted = expanded([names] if isinstance(names, str) else names, self._arrays)
         rows: list[list[float]] = []
         if wanted:
             columns = self._columns(wanted, sampler_rows=True)
@@ -336,6 +338,9 @@ class Results:
         write_report = LazyMethod("report.page")
 
     def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self and (array := self._arrays.get(name)):
+            places = Columns([], self.names).places(array["columns"])
+            return read_only(self.samples[:, places].reshape(-1, *array["shape"]))
         if name not in self:
             raise KeyError(unknown_name(name, self.names))
         return self.samples[:, self.names.index(name)]

@@ -145,6 +145,10 @@ def test_the_advised_options_mend_the_run(run, tmp_path):
     options = re.search(r"--discard \d+ --walkers [\d,-]+", out)[0].split()
     assert (status, run("check", tmp_path / "run.pt", *options)[0]) == (1, 0)
     assert run("check", tmp_path / "run.pt", *options[2:], "--discard", "auto")[0] == 0
+    _, out, _ = run("check", tmp_path / "run.pt", "--discard", 20, "--thin", 2, "--walkers", "1-7")
+    assert "In the file, walker 2 is walker 3." in out
+    discard = re.search(r"--discard (\d+) --thin 2 --walkers 1-2,4-7\n", out)[1]
+    assert 100 <= int(discard) <= 140
 
 
 def test_convert(run, example, tmp_path):

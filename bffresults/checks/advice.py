@@ -1,8 +1,8 @@
 """Advise a ``select`` call, but only one that has been tried and removes the trouble."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from ..errors import quoted
 from .evidence import Evidence
@@ -13,7 +13,7 @@ from .walkers import named
 
 # A far start fails a run that is otherwise fine if it widens a standard deviation this much.
 INFLATION = 1.02
-LISTED_WALKERS = 64
+LISTED_WALKERS = 32
 # No selection mends these, so they keep their own advice.
 UNRELATED = ("divergences",)
 LOCATED = ("drift", "stuck", "straying", "non_finite", "out_of_bounds")
@@ -94,28 +94,21 @@ def _cause(trim: Trimming) -> str:
             else "The first step is burn-in."
         )
     if trim.lost:
-        causes.append(
-            f"{named(trim.lost)}: the log probability is at least {trim.gap:.3g} below the typical "
-            "walker's, in a poor local optimum with next to no mass."
+        finding = (
+            f"at least {trim.gap:.3g} below the typical walker's, in a poor local optimum with "
+            "next to no mass"
         )
+        where = finding if math.isfinite(trim.gap) else "−inf, outside the posterior"
+        causes.append(f"{named(trim.lost)}: the log probability is {where}.")
     return f"{' '.join(causes)} Leave that out"
 
 
 def _call(trim: Trimming, kept: list[int]) -> str:
-    arguments, options = [], []
-    if trim.discard:
-        arguments.append(f"discard={trim.discard}")
-        options.append(f"--discard {trim.discard}")
+    arguments = [f"discard={trim.discard}"] * bool(trim.discard)
     if trim.lost:
         short = f"[w for w in range({len(kept) + len(trim.lost)}) if w not in {trim.lost}]"
         arguments.append(f"walkers={kept if len(kept) <= LISTED_WALKERS else short}")
-        options.append(f"--walkers {_ranges(kept)}")
-    return f"select({', '.join(arguments)}), or {' '.join(options)}"
-
-
-def _ranges(numbers: list[int]) -> str:
-    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return f"select({', '.join(arguments)})"
 
 
 def _outlook(after: Verdict, trim: Trimming, steps: int) -> str:

@@ -1,6 +1,7 @@
 """The rule that stops a sampler."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -42,12 +43,14 @@ class ConvergenceMonitor:
             chain: all steps after warmup so far, as ``(steps, walkers, dim)`` or a list of states.
             log_prob: ``(steps, walkers)``, if there is one.
         """
-        steps = len(chain)
-        if steps and getattr(chain, "ndim", 3) != 3:
+        is_steps = isinstance(chain, Sequence) or getattr(chain, "ndim", 0) == 3
+        if not is_steps and getattr(chain, "shape", None) != (0,):
+            found = tuple(getattr(chain, "shape", ())) or type(chain).__name__
             raise ValueError(
-                "Expected all steps so far as (steps, walkers, dim), not only the newest; got the "
-                f"shape {tuple(chain.shape)}."
+                "Expected all steps so far as (steps, walkers, dim), not only the newest; got "
+                f"{found}. From emcee, pass sampler.get_chain() and sampler.get_log_prob()."
             )
+        steps = len(chain)
         if steps < self._checked_at:  # the sampler was reset
             self._restart()
         if steps >= FIRST_CHECK and 100 * steps >= (100 + GROWTH_PERCENT) * self._checked_at:

@@ -13,7 +13,7 @@ import bffresults
 from ..draws import options
 from ..errors import quoted
 from ..plots import options as plotting
-from .source import Reading, reads_runs
+from .source import Part, Reading, reads_runs
 
 if TYPE_CHECKING:
     from .. import Table, Verdict
@@ -79,11 +79,11 @@ def _options(
 @reads_runs
 def summary(files: Files, reading: Reading, output: TableFormat = Format.text) -> None:
     """Print each parameter's summary, and the verdict on the run."""
-    results = reading.run(files)
-    _print_table(results.summary(), output)
+    part = reading.run(files)
+    _print_table(part.results.summary(), output)
     # In the other formats, standard output holds nothing but the table.
     stream = sys.stdout if output is Format.text else sys.stderr
-    print(f"\n{_verdict_text(results.check())}", file=stream)
+    print(f"\n{_verdict_text(part.results.check(), part)}", file=stream)
 
 
 @app.command()
@@ -97,7 +97,7 @@ def diagnostics(
     output: TableFormat = Format.text,
 ) -> None:
     """Print R-hat and the bulk and tail effective sample sizes."""
-    _print_table(reading.run(files).diagnostics(name or None), output)
+    _print_table(reading.run(files).results.diagnostics(name or None), output)
 
 
 @app.command()
@@ -119,9 +119,10 @@ def check(
     from ..display.table import json_text
     from ..io.yaml_file import yaml_text
 
-    verdict = reading.run(files).check(rhat_tol, ess_min)
+    part = reading.run(files)
+    verdict = part.results.check(rhat_tol, ess_min)
     if output is VerdictFormat.text:
-        print(_verdict_text(verdict))
+        print(_verdict_text(verdict, part))
     else:
         print((json_text if output is VerdictFormat.json else yaml_text)(verdict.to_dict()), end="")
     raise typer.Exit(0 if verdict else NOT_CONVERGED)
@@ -166,7 +167,7 @@ def draw(
 
     if out is not None:
         _protect(files, out)
-    sets = reading.run(files).draw(
+    sets = reading.run(files).results.draw(
         n,
         distribution=distribution,
         confidence=confidence,
@@ -196,10 +197,10 @@ def report(
     title: Annotated[str | None, typer.Option(help="By default the file's name.")] = None,
 ) -> None:
     """Write the verdict, the tables and the figures as one HTML file."""
-    results = reading.run(files)
+    part = reading.run(files)
     path = out or _beside(files, "report.html")
-    results.write_report(path, names=name or None, title=title or files[0].name)
-    print(f"{_verdict_text(results.check())}\nWrote {path}")
+    part.results.write_report(path, names=name or None, title=title or files[0].name)
+    print(f"{_verdict_text(part.results.check(), part)}\nWrote {path}")
 
 
 @app.command()
@@ -228,7 +229,7 @@ def plot(
     dpi: Annotated[float, typer.Option(help="Dots per inch of a PNG.")] = plotting.DPI,
 ) -> None:
     """Write the figures as files."""
-    written = reading.run(files).write_figures(
+    written = reading.run(files).results.write_figures(
         out or _beside(files, "figures"),
         figures=figure or None,
         names=name or None,
@@ -252,7 +253,7 @@ def compare(
     output: TableFormat = Format.text,
 ) -> None:
     """Print how each parameter shifts and widens from the first run to the others."""
-    opened = [reading.run([path]) for path in runs]
+    opened = [reading.run([path]).results for path in runs]
     for labels in ([path.stem for path in runs], list(map(str, runs)), None):
         if labels is None or len(set(labels)) == len(runs):
             break
@@ -277,11 +278,11 @@ def convert(
     if out is None:
         *files, out = files
     if not files or out.suffix.lower() not in (".pt", ".nc"):
-        raise ValueError("Name the run, then a .pt or .nc file to write: convert run.h5 run.pt")
+        raise ValueError("convert writes only .pt or .nc files, as in: convert run.h5 run.pt")
     _protect(files, out)
     if out.exists() and not overwrite:
         raise FileExistsError(f"{out} exists. Choose another name, or pass --overwrite.")
-    results = reading.run(files)
+    results = reading.run(files).results
     (results.save if out.suffix.lower() == ".pt" else results.to_netcdf)(out)
     print(f"Wrote {out}: {results}")
     if left_out := results.info.get("left_out"):
@@ -302,7 +303,7 @@ def _print_table(table: "Table", output: Format) -> None:
     print(table.export(output.value), end="")
 
 
-def _verdict_text(verdict: "Verdict") -> str:
-    return (
-        verdict.wrapped(shutil.get_terminal_size().columns) if sys.stdout.isatty() else verdict.text
-    )
+def _verdict_text(verdict: "Verdict", part: Part) -> str:
+    width = shutil.get_terminal_size().columns
+    text = verdict.wrapped(width) if sys.stdout.isatty() else verdict.text
+    return "\n".join([text, *part.remarks(verdict)])

@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import inspect
+import itertools
 import re
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,12 +14,43 @@ import typer
 
 import bffresults
 
+from ..errors import listing
+
 if TYPE_CHECKING:
-    from .. import Results
+    from .. import Results, Verdict
 
 
 def _option(text: str, *flags: str, metavar: str | None = None) -> Any:
     return typer.Option(*flags, help=text, metavar=metavar)
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """What the options keep of a file."""
+
+    results: "Results"
+    discard: int
+    thin: int
+    walkers: Sequence[int]
+
+    def remarks(self, verdict: "Verdict") -> list[str]:
+        """The verdict counts within the part, and the options count within the file."""
+        remarks, advised = [], verdict.selection or {}
+        named = sorted({walker for problem in verdict.problems for walker in problem.walkers})
+        if named != (own := [self.walkers[walker] for walker in named]):
+            remarks.append(
+                f"In the file, walker {listing(named, 12)} is walker {listing(own, 12)}."
+            )
+        if advised:
+            discard = self.discard + self.thin * advised.get("discard", 0)
+            kept = [self.walkers[w] for w in advised.get("walkers", range(len(self.walkers)))]
+            options = [f"--discard {discard}"] * bool(discard) + [f"--thin {self.thin}"] * (
+                self.thin > 1
+            )
+            if "walkers" in advised or isinstance(self.walkers, list):
+                options.append(f"--walkers {_ranges(kept)}")
+            remarks.append(f"On the command line, that is: {' '.join(options)}")
+        return remarks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,14 +67,30 @@ class Reading:
     nuisance: Annotated[
         list[str] | None, _option("A QoI whose noise the checkpoint learns; may be repeated.")
     ] = None
+    truncate: Annotated[bool, _option("Cut CmdStan's chains to the shortest.", "--truncate")] = (
+        False
+    )
     device: Annotated[str, _option("auto, cpu or cuda:N.")] = "auto"
 
-    def run(self, files: Sequence[Path]) -> "Results":
+    def run(self, files: Sequence[Path]) -> Part:
         discard, walkers = _read_discard(self.discard), _read_walkers(self.walkers)
-        results = self._open(files)
+        whole = self._open(files)
+        steps, count, _ = whole.chain.shape
         if (discard, self.thin, walkers) == (0, 1, None):
-            return results
-        return results.select(discard, self.thin, walkers)
+            return Part(whole, 0, 1, range(count))
+        try:
+            late = whole.select(discard, walkers=walkers)
+            part = Part(
+                late.select(thin=self.thin),
+                steps - len(late.chain),
+                self.thin,
+                walkers or range(count),
+            )
+        except ValueError as error:
+            raise ValueError(f"{files[0]}: {error}") from None
+        if discard == "auto":
+            print(f"{files[0]}: discarded {part.discard:,} of {steps:,} steps.", file=sys.stderr)
+        return part
 
     def _open(self, files: Sequence[Path]) -> "Results":
         reader, suffixes = bffresults.Results, [file.suffix.lower() for file in files]
@@ -51,6 +100,8 @@ class Reading:
             results = reader.from_checkpoint(files[0], self.specs, nuisances, device=self.device)
         elif self.group is not None and len(files) == 1:
             results = reader.from_emcee(files[0], group=self.group, device=self.device)
+        elif self.truncate and set(suffixes) == {".csv"}:
+            results = reader.from_cmdstan(files, truncate=True, device=self.device)
         else:
             results = reader.load(files, self.device)
         return results
@@ -90,3 +141,9 @@ def _read_walkers(text: str | None) -> list[int] | None:
             raise ValueError(f"--walkers must list those to keep, as in 0,2,5-9; got {text!r}.")
         walkers += range(int(ends[1]), int(ends[2] or ends[1]) + 1)
     return walkers
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    stretches = itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    runs = ([number for _, number in stretch] for _, stretch in stretches)
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -19,7 +19,9 @@ def checkpoint_arguments(
     known, dim = stored["info"]["compatibility"], stored["chain"].shape[2]
     expected = known.get("specifications_fingerprint")
     if expected is not None and specs is None:
-        raise ValueError("the checkpoint names no parameters. Pass the job's specs.yaml as specs")
+        raise ValueError(
+            "the checkpoint names no parameters. Pass the job's specs.yaml as specs= (--specs)"
+        )
     if expected is not None and specs is not None and _fingerprint(specs) != expected:
         raise ValueError(
             "the specs are not those of this job: their fingerprint differs, so a name, a bound "

@@ -9,18 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import BffResultsWarning, quoted
-from ..parameters import qoi
 from ..parameters.arrays import describe
-from ..processing.info import refreshed
+from .round_trip import OURS, restored
 from .variables import by_step, chosen, stacked
 
 POSTERIOR, STATS = GROUPS = ("posterior", "sample_stats")
 SAMPLE_DIMS = ("chain", "draw")
-# The attribute of the posterior with what ArviZ has no place for, and our sample statistics.
-OURS, RUN, LIKELIHOOD = "bffresults", "independent run", "log likelihood of "
 LEFT_OUT = "left_out"
-# Before this release, ArviZ stores NumPyro's potential energy as lp without changing its sign.
-NUMPYRO_MENDED = (1, 3)
+# Before these releases, ArviZ stores NumPyro's potential energy as lp without changing its sign.
+# The classic package and arviz-base each give their version in an attribute of their own.
+NUMPYRO_MENDED = {"arviz_version": (0, 23), "creation_library_version": (1, 3)}
 
 
 def groups_of(data: Any) -> dict[str, Any]:
@@ -70,7 +68,7 @@ def arviz_arguments(groups: Mapping[str, Any], wanted: Iterable[str] | None) -> 
         log_prob = -log_prob
     arguments |= by_step(log_prob, stats, chains, draws)
     if ours:
-        arguments = _restored(arguments, ours)
+        arguments = restored(arguments, ours, np.asarray(posterior["draw"]))
     left_out = [name for name in groups if name not in GROUPS]
     left_out += [f"{POSTERIOR}/{name}" for name in others] + [f"{STATS}/{name}" for name in unread]
     if left_out:
@@ -116,38 +114,8 @@ def _at_the_same_draws(recorded: Any, posterior: Any) -> Any:
 
 
 def _holds_potential_energy(attrs: Mapping[str, Any]) -> bool:
-    version = attrs.get("arviz_version") or attrs.get("creation_library_version")
-    if attrs.get("inference_library") != "numpyro" or not version:
-        return False
-    return tuple(map(int, re.findall(r"\d+", version)[:2])) < NUMPYRO_MENDED
-
-
-def _restored(arguments: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
-    """Our own run again, unless its user has removed parameters since."""
-    chain, stats = arguments["chain"], arguments["sample_stats"]
-    if RUN in stats:
-        arguments["groups"] = stats.pop(RUN)[0]
-    keys = [key for key in stats if key.startswith(LIKELIHOOD)]
-    if likelihoods := {key.removeprefix(LIKELIHOOD): stats.pop(key).ravel() for key in keys}:
-        is_stored = ~np.isnan(list(likelihoods.values())).all(0)
-        arguments |= qoi.moved(np.where(is_stored, np.arange(is_stored.size), -1), likelihoods)
-    place = {name: index for index, name in enumerate(arguments["names"])}
-    sampled, settings = ours["sampled"], ours["settings"]
-    if not all(name in place for name in sampled):
-        return arguments
-    is_whole = list(chain.shape[:2]) == ours["shape"]
-    info = settings["info"] if is_whole else refreshed(settings["info"], chain.shape[1])
-    states = chain if sampled == arguments["names"] else chain.take([place[n] for n in sampled], 2)
-    noises = slice(len(sampled) - len(settings["nuisances"]), None)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        states[..., noises] = np.log(states[..., noises])
-    known = {*sampled, *ours["implicit"]}
-    derived = {name: chain[..., index] for name, index in place.items() if name not in known}
-    restored = {
-        "chain": states.astype(np.float32) if ours["float32"] else states,
-        "names": None if settings["specs"] else sampled[: noises.start],
-        "bounds": {name: ends for name, ends in settings["bounds"].items() if name in place},
-        "derived": derived,
-        "info": info,
-    }
-    return {**arguments, **settings, **restored}
+    return attrs.get("inference_library") == "numpyro" and any(
+        tuple(map(int, re.findall(r"\d+", str(attrs[key]))[:2])) < mended
+        for key, mended in NUMPYRO_MENDED.items()
+        if key in attrs
+    )

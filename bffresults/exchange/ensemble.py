@@ -1,5 +1,6 @@
 """emcee's samplers and backends. emcee itself is not imported."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Mapping
@@ -62,6 +63,8 @@ def _blobs(blobs: np.ndarray | None) -> dict[str, np.ndarray]:
     if blobs is None:
         return {}
     named = {name: blobs[name] for name in blobs.dtype.names or ()} or {"blobs": blobs}
+    with contextlib.suppress(ValueError):  # the objects may be arrays of several lengths
+        named |= {k: np.array(v.tolist()) for k, v in named.items() if v.dtype == object}
     if others := [name for name, values in named.items() if values.dtype.kind not in "fiub"]:
         text = f"The blobs {quoted(others)} are not numbers, and are left out."
         warnings.warn(text, BffResultsWarning, stacklevel=4)

@@ -1,27 +1,22 @@
 """A run as ArviZ's groups, and as a pandas table."""
 
-import json
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from ..errors import optional
 from ..io.atomic import PathLike
 from ..io.netcdf_file import PACKAGES, write_netcdf
-from ..io.plain import plain
-from ..parameters import qoi
 from ..parameters.arrays import coordinates, describe, numbered_dims
 from ..parameters.space import LOG_PROB
 from ..tensors import as_array
-from .datasets import LIKELIHOOD, OURS, POSTERIOR, RUN, SAMPLE_DIMS, STATS
+from .datasets import POSTERIOR, SAMPLE_DIMS, STATS
+from .round_trip import OURS, our_attribute, our_stats
 
 if TYPE_CHECKING:
     from ..results import Results
-
-SETTINGS = ("specs", "prior", "nuisances", "qoi", "info", "bounds")
 
 
 def to_arviz(results: "Results") -> Any:
@@ -51,7 +46,6 @@ def to_pandas(results: "Results") -> Any:
 
 def _groups(results: "Results") -> dict[str, Any]:
     xarray = optional("xarray", "ArviZ's format", *PACKAGES)
-    steps, walkers, _ = results.chain.shape
     renamed: dict[str, str] = {}
 
     def dataset(variables: dict[str, tuple[list[str], np.ndarray]], coords: dict[str, Any]) -> Any:
@@ -69,22 +63,13 @@ def _groups(results: "Results") -> dict[str, Any]:
 
     coords = {k: v for array in results._arrays.values() for k, v in coordinates(array).items()}
     groups = {POSTERIOR: dataset(_variables(results), coords)}
-    if stats := _recorded(results, "lp") | _our_stats(results):
+    if stats := _recorded(results, "lp") | our_stats(results):
         by_chain = {
             name: (numbered_dims(name, values.ndim - 2), values.swapaxes(0, 1).copy())
             for name, values in stats.items()
         }
         groups[STATS] = dataset(by_chain, {})
-    arguments = results._arguments()
-    ours = {
-        "sampled": [*results.explicit_names, *results.nuisance_names],
-        "implicit": results.implicit_names,
-        "renamed": renamed,
-        "shape": [steps, walkers],
-        "float32": results.chain.dtype == torch.float32,
-        "settings": {key: plain(arguments[key], key) for key in SETTINGS},
-    }
-    groups[POSTERIOR].attrs[OURS] = json.dumps(ours, default=list)
+    groups[POSTERIOR].attrs[OURS] = our_attribute(results, renamed)
     return groups
 
 
@@ -114,17 +99,6 @@ def _recorded(results: "Results", log_prob_name: str) -> dict[str, np.ndarray]:
         _unused(name, [log_prob_name]): values for name, values in results.sample_stats.items()
     }
     return {log_prob_name: as_array(results.log_prob, LOG_PROB), **others}
-
-
-def _our_stats(results: "Results") -> dict[str, np.ndarray]:
-    """With a value for each state, these stay aligned when their user cuts the draws."""
-    shape = results.chain.shape[:2]
-    stats = {} if results.groups is None else {RUN: np.broadcast_to(results.groups, shape)}
-    index, likelihoods = qoi.stored(results.qoi_index, results.qoi_log_likelihood, shape.numel())
-    for name, values in likelihoods.items():
-        stats[LIKELIHOOD + name] = np.full(shape, np.nan)
-        stats[LIKELIHOOD + name].flat[index] = values
-    return stats
 
 
 def _legal(name: str) -> str:

@@ -93,6 +93,8 @@ def from_emcee(
         options: further arguments of ``Results``, such as ``bounds``, ``specs`` or ``info``.
     """
     requested_device(device)
+    if options.keys() & {"discard", "thin", "flat"}:
+        raise TypeError("from_emcee reads every step. Follow it with .select(discard, thin).")
     path, group = ensemble.file_of(source, group)
     is_named = names is not None or options.get("specs") is not None
     naming = {"names": names} if is_named else ensemble.own_names(source)
@@ -108,6 +110,7 @@ def from_cmdstan(
     *,
     variables: Iterable[str] | None = None,
     bounds: Bounds = None,
+    truncate: bool = False,
     device: Device = "auto",
 ) -> "Results":
     """The draws after warmup, with a walker for each chain and ``beta.1`` as ``beta[1]``.
@@ -115,10 +118,11 @@ def from_cmdstan(
     Args:
         paths: the CSV file of each chain, a folder of them, or a pattern such as ``"out_*.csv"``.
         variables: those to keep, such as ``["mu", "beta"]``; by default all.
-        bounds: column → (lower, upper). The files do not hold the model's.
+        bounds: column or array → (lower, upper). The files do not hold the model's.
+        truncate: cut chains of unequal length, as those of a running job, to the shortest.
     """
     requested_device(device)
-    return cls._sharing(cmdstan_arguments(paths, variables) | {"bounds": bounds}, device)
+    return cls._sharing(cmdstan_arguments(paths, variables, truncate) | {"bounds": bounds}, device)
 
 
 def from_arviz(
@@ -135,7 +139,7 @@ def from_arviz(
     Args:
         data: an ``InferenceData`` of ArviZ 0.x, a ``DataTree`` of 1.x, or a NetCDF file.
         variables: those to keep; by default all.
-        bounds: column → (lower, upper).
+        bounds: column or array → (lower, upper).
     """
     requested_device(device)
     path = data if isinstance(data, str | os.PathLike) else None

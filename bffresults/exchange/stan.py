@@ -27,19 +27,25 @@ STATS = {
 }
 
 
-def cmdstan_arguments(paths: Any, variables: Iterable[str] | None) -> dict[str, Any]:
+def cmdstan_arguments(
+    paths: Any, variables: Iterable[str] | None, truncate: bool
+) -> dict[str, Any]:
     files = _files(paths)
     chains = []
     for file in files:
         with opening(file):
             chains.append(read_cmdstan(file))
     _require_one_run(files, chains)
+    lengths = [len(chain.draws) for chain in chains]
+    if len(set(lengths)) > 1 and not truncate:
+        counts = (f"{file.name} has {n:,}" for file, n in zip(files, lengths, strict=True))
+        raise unequal_chains(counts, "from_cmdstan(paths, truncate=True), or --truncate")
     if cut := [file.name for file, chain in zip(files, chains, strict=True) if chain.is_cut]:
         text = f"The last row of {quoted(cut)} is only half written, and is left out."
         warnings.warn(text, BffResultsWarning, stacklevel=3)
 
     def gathered(places: Any) -> np.ndarray:
-        return np.stack([chain.draws[:, places] for chain in chains], axis=1)
+        return np.stack([chain.draws[: min(lengths), places] for chain in chains], axis=1)
 
     columns, settings = chains[0].columns, chains[0].settings
     stats = {
@@ -93,12 +99,9 @@ def _require_one_run(files: list[Path], chains: list[StanChain]) -> None:
             raise ValueError(f"{pair}: {cause}.")
         if len(models := {one.settings.get("model") for one in (first, chain)} - {None}) > 1:
             raise ValueError(f"{pair}: their models are {quoted(sorted(models, key=str))}.")
-        if (ends := chain.draws[[0, -1]].tobytes()) in seen and chain.draws[:, 0].any():
+        if (ends := chain.draws[:3].tobytes()) in seen and chain.draws[:, 0].any():
             raise ValueError(f"{seen[ends]} and {file} hold the same draws. Leave one out.")
         seen[ends] = file
-    if len({len(chain.draws) for chain in chains}) > 1:
-        pairs = zip(files, chains, strict=True)
-        raise unequal_chains(f"{file.name} has {len(chain.draws):,}" for file, chain in pairs)
 
 
 def _parameters(

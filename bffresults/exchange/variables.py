@@ -23,9 +23,16 @@ def dict_arguments(
     samples: Any, log_prob: Any, divergences: Any, sample_stats: Mapping[str, Any] | None
 ) -> dict[str, Any]:
     given = dict(fields.mapping(samples, "samples"))
+    if isinstance(log_prob, Mapping):
+        raise ValueError("log_prob must be one array. Pass a dict of records as sample_stats=.")
+    recorded = fields.mapping(sample_stats or {}, "sample_stats")
+    if nested := [name for name, values in recorded.items() if isinstance(values, Mapping)]:
+        text = f"The sample_stats {quoted(nested)} are not arrays, and are left out."
+        warnings.warn(text, BffResultsWarning, stacklevel=3)
     stats = {
         name: _by_chain(values, f"sample_stats[{name!r}]")
-        for name, values in fields.mapping(sample_stats or {}, "sample_stats").items()
+        for name, values in recorded.items()
+        if name not in nested
     }
     log_prob = _taken(given, LOG_PROB_KEYS, log_prob)
     divergences = _taken(given, DIVERGING_KEYS, divergences)
@@ -93,10 +100,10 @@ def chosen(present: Iterable[str], wanted: Iterable[str] | None) -> list[str]:
     return names
 
 
-def unequal_chains(lengths: Iterable[object]) -> ValueError:
+def unequal_chains(lengths: Iterable[object], how: str) -> ValueError:
     return ValueError(
         f"The chains differ in length: {listing(list(lengths), 8)} draws. Leave out those that "
-        "did not finish, or cut all to the shortest."
+        f"did not finish, or cut all to the shortest with {how}."
     )
 
 
@@ -108,7 +115,7 @@ def _by_chain(data: Any, label: str) -> np.ndarray:
             if isinstance(chain, list | np.ndarray | Tensor) and np.ndim(chain)
         ]
         if len(set(lengths)) > 1:
-            raise unequal_chains(lengths)
+            raise unequal_chains(lengths, f"[:{min(lengths)}]")
     values = as_array(Borrowed(data), label)
     if values.ndim < 2:
         raise ValueError(
@@ -142,4 +149,6 @@ def _require_equal_lengths(chain: np.ndarray) -> None:
     if np.isnan(chain[-1]).all(1).any():
         is_padding = np.logical_and.accumulate(np.isnan(chain).all(2)[::-1])
         if len(set(lengths := (len(chain) - is_padding.sum(0)).tolist())) > 1:
-            raise unequal_chains(lengths)
+            raise unequal_chains(
+                lengths, f"[:, :{min(lengths)}], or isel(draw=slice({min(lengths)}))"
+            )

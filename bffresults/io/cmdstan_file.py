@@ -62,6 +62,8 @@ def _require_mcmc(settings: dict[str, str], columns: list[str]) -> None:
         raise UnreadableError(f"it is the output of Stan's method {method!r}, not of MCMC")
     if "lp__" not in columns or "accept_stat__" not in columns:
         cause = "it is not MCMC output of CmdStan, which has the columns 'lp__' and 'accept_stat__'"
+        if any("\0" in name or "\ufffd" in name for name in columns):
+            raise UnreadableError("it is not UTF-8 text. If it is compressed, unpack it first")
         if re.match(r'lp__"?[;\t]', columns[0]):
             cause = "its columns are not separated by commas. Use the file as CmdStan wrote it"
         raise UnreadableError(f"{cause}; found {quoted(name[:30] for name in columns)}")
@@ -114,6 +116,8 @@ def _parsed(lines: list[str], rows: list[int], columns: list[str]) -> np.ndarray
 
 def _first_bad_value(body: list[str], rows: list[int], columns: list[str]) -> str:
     for row, line in zip(rows, body, strict=True):
+        if line.startswith(columns[0]):
+            return f"a second chain begins in line {row + 1}. Pass each chain's own file"
         for name, value in zip(columns, line.split(","), strict=True):
             try:
                 float(value.strip('"'))

@@ -96,7 +96,10 @@ def _verified_pickle(stream: BinaryIO) -> bytes:
     if not start:
         raise UnreadableError("the file is empty")
     if start != ZIP_START:
-        raise UnreadableError("it is not a results.pt, or any archive that torch.save writes")
+        raise UnreadableError(
+            "it is not a results.pt, or any archive that torch.save writes. Other samplers' files "
+            "must end in .h5, .nc or .csv, and not be compressed"
+        )
     try:
         with zipfile.ZipFile(stream) as archive:
             for member in archive.infolist():

@@ -64,20 +64,37 @@ def coordinates(array: Description) -> Coordinates:
     }
 
 
-def read_arrays(arrays: Mapping[str, Any] | None, names: Sequence[str]) -> dict[str, Description]:
-    read, known = {}, set(names) if arrays else set()
-    for name, array in fields.mapping(arrays or {}, "arrays").items():
-        label = f"arrays[{name!r}]"
-        read[name] = dict(
-            fields.record(array, label, ["columns", "shape", "dims", "coords", "dtype"])
-        )
+def expanded(names: Iterable[str], arrays: Mapping[str, Description]) -> list[str]:
+    """Each name once, and for the name of an array its columns."""
+    groups = (arrays[name]["columns"] if name in arrays else [name] for name in names)
+    return list(dict.fromkeys(itertools.chain.from_iterable(groups)))
+
+
+def by_column(settings: Mapping[str, Any], arrays: Mapping[str, Description]) -> dict[str, Any]:
+    """What is set for an array holds for those of its columns that have no setting of their own."""
+    spread = {
+        column: value for name, value in settings.items() for column in expanded([name], arrays)
+    }
+    return spread | {name: value for name, value in settings.items() if name in spread}
+
+
+def read_arrays(arrays: Mapping[str, Any] | None) -> dict[str, Description]:
+    keys = ["columns", "shape", "dims", "coords", "dtype"]
+    given = fields.mapping(arrays or {}, "arrays")
+    return {name: dict(fields.record(given[name], f"arrays[{name!r}]", keys)) for name in given}
+
+
+def check_arrays(arrays: Mapping[str, Description], names: Sequence[str]) -> None:
+    known = set(names) if arrays else set()
+    for name, array in arrays.items():
         columns = array["columns"]
         if not known.issuperset(columns) or len(columns) != math.prod(array["shape"]):
             raise ValueError(
-                f"{label} of the shape {array['shape']} has the columns {quoted(columns)}, but "
-                f"the run has {quoted(names)}."
+                f"The array {name!r} of the shape {array['shape']} has the columns "
+                f"{quoted(columns)}, but the run has {quoted(names)}."
             )
-    return read
+        if array["shape"] and name in known:
+            raise ValueError(f"{name!r} names both an array and a column.")
 
 
 def _texts(values: np.ndarray) -> list[str]:

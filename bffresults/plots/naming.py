@@ -16,6 +16,8 @@ class Naming:
     """As in BFF, ``xlabel`` names a parameter, and ``ylabel`` its quantity and unit."""
 
     def __init__(self, space: ParameterSpace, metadata: Any) -> None:
+        if hasattr(metadata, "_space"):
+            raise ValueError("To overlay runs, pass them as one list: [a, b].")
         if isinstance(metadata, str | list | tuple):
             raise ValueError(
                 f"plot_metadata must be a mapping, got {metadata!r:.60}. To choose parameters, "

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import unknown_name
+from ..parameters.arrays import expanded
 from ..parameters.space import UNBOUNDED, Columns
 from ..processing.labelling import require_run, shared_names
 from ..stats.blocks import Block
@@ -133,7 +134,7 @@ def chosen_names(
         names = [*results._space.as_sampled(results.names), *extra]
     elif names is None:
         names = results.names
-    chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    chosen = expanded([names] if isinstance(names, str) else names, results._arrays)
     known = {*results.names, *results._space.log_noise_names, *extra}
     for name in chosen:
         if name not in known:

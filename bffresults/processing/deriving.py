@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import quoted
 from ..parameters import fields
-from ..parameters.arrays import describe
+from ..parameters.arrays import by_column, describe
 from ..parameters.space import read_bounds
 from ..tensors import as_array
 
@@ -46,7 +46,9 @@ def derive(
         )
     if not bounds:
         return run
-    limits = read_bounds(bounds, run.names[len(results.names) :])
+    limits = read_bounds(
+        by_column(fields.mapping(bounds, "bounds"), run._arrays), run.names[len(results.names) :]
+    )
     return run._with(bounds=run._space.own_bounds | limits)
 
 
@@ -58,6 +60,6 @@ def _by_state(values: np.ndarray, name: str, steps: int, walkers: int) -> np.nda
         return values.reshape(steps, walkers, *shape)
     raise ValueError(
         f"The derived {name!r} has the shape {values.shape}, but needs a value for each sample: "
-        f"({steps * walkers},) as r[name] has, or ({steps}, {walkers}). To sum several columns, "
-        "use axis=0."
+        f"({steps * walkers},) as r[name] has, or ({steps}, {walkers}). For several values, the "
+        "samples' axis comes first."
     )

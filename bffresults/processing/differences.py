@@ -22,9 +22,10 @@ def difference(a: "Results", b: "Results", labels: tuple[str, str]) -> str:
         only = (f"only {label} has {quoted(names)}" for label, names in own if names)
         return f"the names differ: {', and '.join(only)}"
     ours, theirs = _model(a), _model(b)
-    # A checkpoint does not know the QoIs' settings.
-    if a.qoi and b.qoi:
-        ours["qoi"], theirs["qoi"] = a.qoi, b.qoi
+    # Not every run knows these: a checkpoint lacks the QoIs' settings.
+    for key, one in _likelihood(a).items():
+        if one and (other := _likelihood(b)[key]):
+            ours[key], theirs[key] = one, other
     for path, one, other in _unequal(ours, theirs, ()):
         where = path[0] + "".join(f"[{key!r}]" for key in path[1:])
         return f"{where} is {one!r:.200} in {labels[0]} and {other!r:.200} in {labels[1]}"
@@ -41,6 +42,14 @@ def _model(run: "Results") -> dict[str, Any]:
         "derived_names": run.derived_names,
         "prior": dict(zip(run._space.column_names, priors, strict=False)) or None,
         "log_prob": "absent" if run.log_prob is None else "present",
+    }
+
+
+def _likelihood(run: "Results") -> dict[str, Any]:
+    known = run.info.get("compatibility")
+    keys = ("model_fingerprints", "target_configuration")
+    return {"qoi": run.qoi} | {
+        k: known.get(k) if isinstance(known, Mapping) else None for k in keys
     }
 
 

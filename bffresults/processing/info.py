@@ -19,7 +19,15 @@ def refreshed(
 ) -> dict[str, Any]:
     """Without the sampler's conclusions, and with settings that describe the new chain."""
     fresh: dict[str, Any] = copied(info)
-    for section in _sections(fresh):
+    sections = _sections(fresh)
+    if thin > 1 and not any("thin" in section for section in sections):
+        # The verdict needs it to say how long the sampler must run.
+        if isinstance(mcmc := fresh.setdefault("mcmc", {}), dict):
+            mcmc["thin"] = 1
+        sections = _sections(fresh)
+    if (discard or thin > 1) and isinstance(fresh.get(RUNS), list):
+        fresh[RUNS] = [without_timing(own) if isinstance(own, dict) else own for own in fresh[RUNS]]
+    for section in sections:
         for key in CONCLUSIONS:
             section.pop(key, None)
         earlier = section.get("thin", 1)
@@ -30,6 +38,15 @@ def refreshed(
         if "n_walkers" in section:
             section["n_walkers"] = walkers
     return fresh
+
+
+def without_timing(info: dict[str, Any]) -> dict[str, Any]:
+    """For a chain of which it is no longer known which of the sampler's steps it holds."""
+    return {
+        key: without_timing(value) if key in SECTIONS and isinstance(value, dict) else value
+        for key, value in info.items()
+        if key not in ("warmup", "thin", RUNS)
+    }
 
 
 def merged(infos: Sequence[Mapping[str, Any]], walkers: int, *, resumed: bool) -> dict[str, Any]:

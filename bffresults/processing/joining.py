@@ -1,7 +1,7 @@
 """Join independent runs side by side, or the parts of a resumed run end to end."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, combinations
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..stats.workers import on_one_thread
 from .differences import difference
 from .info import merged
 from .labelling import require_run
+from .repeats import require_new_states
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -28,6 +29,7 @@ def concat(runs: Iterable["Results"], along: str = "walkers") -> "Results":
         along: ``"walkers"`` for independent runs of one length, which stay known as ``groups``;
             ``"steps"`` for the parts of a resumed run, in order.
     """
+    runs = runs.values() if isinstance(runs, Mapping) else runs
     if hasattr(runs, "_space") or not (parts := list(map(require_run, runs))):
         raise ValueError("concat takes a list of runs, as in Results.concat([a, b]).")
     if along not in AXES:
@@ -37,7 +39,7 @@ def concat(runs: Iterable["Results"], along: str = "walkers") -> "Results":
         if found := difference(first, run, ("runs[0]", f"runs[{number}]")):
             raise ValueError(f"Only runs of one model can be joined, but {found}.")
     _require_fit(parts, axis)
-    _require_new_states(parts, axis)
+    require_new_states([run.chain for run in parts], resumed=not axis)
 
     def joined(tensors: Iterable[Any]) -> Tensor:
         here = [tensor.to(first.chain.device) for tensor in tensors]
@@ -75,42 +77,6 @@ def _require_fit(runs: Sequence["Results"], axis: int) -> None:
         f"Runs joined along walkers need equally many steps, but these have {listing(sizes)}. "
         f"Shorten the longer with {listing(calls)}."
     )
-
-
-def _require_new_states(runs: Sequence["Results"], axis: int) -> None:
-    """States that count twice would feign precision."""
-    for (early, a), (late, b) in combinations(enumerate(run.chain for run in runs), 2):
-        if axis and (twins := _twin_walkers(a, b.to(a))):
-            raise ValueError(
-                f"runs[{late}] repeats {twins} walkers of runs[{early}], so they are not "
-                "independent. Is one run given twice, or did they share a seed?"
-            )
-        if not axis and (steps := _overlap(a, b.to(a))):
-            remedy = (
-                "Leave it out" if steps == len(b) else f"Use runs[{late}].select(discard={steps})"
-            )
-            raise ValueError(
-                f"runs[{late}] begins with {steps:,} steps that runs[{early}] holds too, as a "
-                f"later file of one job does. {remedy}."
-            )
-
-
-def _twin_walkers(a: Tensor, b: Tensor) -> int:
-    def moving(chain: Tensor) -> set[bytes]:
-        probes = chain[:: -(-len(chain) // 64), :, :16].double().transpose(0, 1).cpu().numpy()
-        return {states.tobytes() for states in probes if len(np.unique(states)) > 32}
-
-    return len(moving(a) & moving(b))
-
-
-def _overlap(a: Tensor, b: Tensor) -> int:
-    """How many first steps of ``b`` stand in ``a``. A rejected move repeats a step by right."""
-    for start in (a[:, 0, 0] == b[0, 0, 0]).nonzero()[:100, 0].tolist():
-        length = min(len(a) - start, len(b))
-        is_telling = len(b[: min(length, 1000), :, 0].unique()) > 2 * b.shape[1] + 2
-        if is_telling and torch.equal(a[start : start + length], b[:length]):
-            return int(length)
-    return 0
 
 
 def _groups(runs: Sequence["Results"]) -> list[int]:

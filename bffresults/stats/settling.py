@@ -12,6 +12,7 @@ MIN_STEPS = 10
 TESTS = 10
 PASSES = 3
 REFERENCE_STATES = 500
+WHITENED_COLUMNS = 200
 
 
 def finite_from(parts: Parts) -> int:
@@ -40,16 +41,24 @@ def settled_from(parts: Parts, limit: float) -> Tensor:
 
 
 def log_volume_ratios(chain: Tensor, walkers: list[int], typical: list[int]) -> Tensor:
-    """How much more volume the states of each of ``walkers`` fill than the typical ones'."""
+    """How much more volume the region of each of ``walkers`` may fill than the typical ones'.
+
+    A few of emcee's walkers explore a mode of their own in only some directions. So the direction
+    in which a walker is widest, relative to the typical ones, stands for all.
+    """
 
     def measure() -> Tensor:
         stride = -(-len(chain) // REFERENCE_STATES)
         states = chain[::stride][:, [*walkers, *typical]].double().transpose(0, 1)
         states = (states - states.mean(1, keepdim=True)).nan_to_num(0, 0, 0)
-        unit = states[len(walkers) :].norm(dim=1).amax(0)
-        # The floor makes a direction that no walker spans count alike for all.
-        volumes = (torch.linalg.svdvals(states / unit.where(unit > 0, 1)) + 1e-5).log().sum(1)
-        return torch.sub(volumes[: len(walkers)], volumes[len(walkers) :].median())
+        own, usual = states[: len(walkers)], states[len(walkers) :].flatten(0, 1)
+        unit = usual.norm(dim=0)
+        own, usual = (part[..., unit > 0] / unit[unit > 0] for part in (own, usual))
+        if 0 < usual.shape[1] <= WHITENED_COLUMNS:
+            variances, axes = torch.linalg.eigh(usual.T @ usual)
+            own = own @ axes / variances.clamp(min=1e-10).sqrt()
+        widest = torch.linalg.svdvals(torch.nn.functional.pad(own, (0, 1)))[:, 0]
+        return torch.xlogy(usual.shape[1], widest * len(typical) ** 0.5)
 
     return on_one_thread(measure)
 

@@ -2,6 +2,7 @@
 
 import re
 
+import emcee
 import numpy as np
 import pytest
 
@@ -27,7 +28,7 @@ def test_burn_in(chain):
     run = normal_run(chain)
     verdict = run.check()
     assert (verdict.status, list(verdict.selection)) == ("drift", ["discard"])
-    assert f"--discard {verdict.selection['discard']}. The rest converges." in verdict.text
+    assert f"(discard={verdict.selection['discard']}). The rest converges." in verdict.text
     assert as_advised(run).check()
 
 
@@ -47,7 +48,6 @@ def test_lost_walkers_and_burn_in(walkers):
     chain[:, [2, 5], 1] += 9
     run = normal_run(chain)
     assert set(range(walkers)) - set(run.check().selection["walkers"]) == {2, 5}
-    assert f"--walkers 0-1,3-4,6-{walkers - 1}" in run.check().text
     assert as_advised(run).check()
 
 
@@ -75,6 +75,23 @@ def test_a_mode_that_may_be_real_is_never_dropped(chain, width, mass, walkers):
     assert verdict.selection is None
     assert "select" not in verdict.text
     assert "longer" in verdict.text
+
+
+@pytest.mark.parametrize(("dim", "width", "count"), [(6, 10, 2), (8, 30, 1), (3, 30, 3), (6, 1, 2)])
+def test_a_few_of_emcees_walkers_in_a_mode_of_their_own(dim, width, count, rng):
+    """They span only a part of it. The wide modes hold half of the mass, and the other e⁻⁴⁰."""
+
+    def log_prob(x):
+        far = -0.5 * (((x - 100) / width) ** 2).sum(1) - dim * np.log(width) - 40 * (width == 1)
+        return np.logaddexp(-0.5 * (x**2).sum(1), far)
+
+    start = rng.standard_normal((32, dim))
+    start[:count] = 100 + width * start[:count]
+    sampler = emcee.EnsembleSampler(32, dim, log_prob, vectorize=True)
+    sampler.random_state = np.random.RandomState(0).get_state()
+    sampler.run_mcmc(start, 4000)
+    kept = (bff.Results.from_emcee(sampler).check().selection or {}).get("walkers")
+    assert kept == (list(range(count, 32)) if width == 1 else None)
 
 
 def test_a_lone_better_walker_is_no_reason_to_drop_the_others(chain):

@@ -154,6 +154,18 @@ def test_what_the_user_cuts_in_arviz_stays_aligned_and_is_not_stale():
     assert (some.names, some.specs) == (("sigma O", "charge O"), None)
 
 
+def test_what_the_user_edits_in_arviz_is_believed():
+    run = rich_run()
+    posterior = dataset_of(run.to_arviz(), "posterior")
+    assert from_arviz(posterior.isel(draw=slice(4, None, 3))).info == run.select(4, 3).info
+    assert "thin" not in from_arviz(posterior.isel(draw=[0, 1, 5])).info["mcmc"]
+    for name in ("charge O", "charge H", "sigma O"):
+        back = from_arviz(posterior.assign({name: 10 * posterior[name]}))
+        scales = [10 if other == name else 1 for other in run.names]
+        np.testing.assert_allclose(back.samples, run.samples * scales)
+        assert "converged" not in str(back.info)
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_arviz_summarizes_and_plots_our_data(posterior, stats, example):
     # ArviZ itself fails on repeated labels, on dates, and on coordinates that label nothing.
@@ -175,10 +187,11 @@ def test_arviz_summarizes_and_plots_our_data(posterior, stats, example):
 @pytest.mark.parametrize(
     ("attrs", "sign"),
     [
-        ({"inference_library": "numpyro", "arviz_version": "0.23.4"}, -1),
+        ({"inference_library": "numpyro", "arviz_version": "0.22.0"}, -1),
+        ({"inference_library": "numpyro", "arviz_version": "0.23.4"}, 1),
         ({"inference_library": "numpyro", "creation_library_version": "1.2.0"}, -1),
         ({"inference_library": "numpyro", "creation_library_version": "1.3.0"}, 1),
-        ({"inference_library": "pymc", "arviz_version": "0.23.4"}, 1),
+        ({"inference_library": "pymc", "arviz_version": "0.22.0"}, 1),
     ],
 )
 def test_numpyros_lp_was_the_potential_energy(posterior, stats, attrs, sign):

@@ -39,6 +39,7 @@ lp__,accept_stat__,stepsize__,divergent__,a,b.1,b.2
 #  Elapsed Time: 0.1 seconds
 """
 DRAWS = [[0.1, np.inf, 1e-300], [0.1 + 0.2, -np.inf, 2], [-0.5, np.nan, 125_000]]
+UNFINISHED = CLEAN.partition("-3,0.7")[0].replace("0,0.1,", "0,7,")
 NO_FOOTER = CLEAN.partition("#\n")[0]
 
 
@@ -145,7 +146,8 @@ def test_a_half_written_row_is_never_read_as_a_number(write, cut):
         (CLEAN.replace("1.25e+05", ""), "line 14 has '' in 'b.2'"),
         (CLEAN.replace("b.1,b.2", "p_a,g_a"), "diagnostic file"),
         (CLEAN.replace("b.2", "chain__"), "several chains"),
-        (CLEAN + CLEAN, "'lp__' in 'lp__'"),
+        (CLEAN + CLEAN, "a second chain begins in line 23"),
+        ("\x1f\x08\0binary", "not UTF-8 text"),
     ],
 )
 def test_bad_files(write, text, cause):
@@ -156,7 +158,7 @@ def test_bad_files(write, text, cause):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.replace("-3,0.7,0.5,0,-0.5,nan,1.25e+05\n", ""), "out.csv has 3 and 2.csv has 2"),
+        (UNFINISHED, "out.csv has 3 and 2.csv has 2.*truncate=True"),
         (CLEAN.replace("b.2", "c"), "only one has 'b.2' and 'c'"),
         (CLEAN.replace("toy", "other"), "'other_model' and 'toy_model'"),
         (CLEAN, "the same draws"),
@@ -165,6 +167,11 @@ def test_bad_files(write, text, cause):
 def test_files_that_are_not_one_run(write, text, cause):
     with pytest.raises(ValueError, match=cause):
         bff.Results.from_cmdstan([write(CLEAN), write(text, "2.csv")])
+
+
+def test_the_chains_of_a_running_job_are_cut_on_request(write):
+    run = bff.Results.from_cmdstan([write(CLEAN), write(UNFINISHED, "2.csv")], truncate=True)
+    assert run["a"].tolist() == [0.1, 7, 0.1 + 0.2, 0.1 + 0.2]
 
 
 def test_a_folder_is_read_in_numeric_order_and_variables_are_chosen(write, tmp_path):

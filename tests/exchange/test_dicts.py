@@ -26,6 +26,15 @@ def test_arrays_become_columns(rng):
     assert run.chain[..., 1:7].all()
 
 
+def test_an_arrays_name_stands_for_its_columns(rng):
+    values = rng.random((2, 50, 2, 3))
+    run = from_dict({"m": values}, bounds={"m[0,1]": (0, 5), "m": (0, 1)})
+    np.testing.assert_array_equal(run["m"], values.swapaxes(0, 1).reshape(100, 2, 3))
+    assert list(run._space.bounds.values()) == [(0, 5)] + [(0, 1)] * 5
+    assert list(run.diagnostics("m")) == list(run.names)
+    assert len(run.plot_corner(["m"]).axes) == 36
+
+
 def test_numpyros_extra_fields(rng):
     x = rng.standard_normal((2, 50))
     run = from_dict({"x": x}, sample_stats={"potential_energy": x**2 / 2, "diverging": x > 1})

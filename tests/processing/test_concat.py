@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import bffresults as bff
-from benchmarks.workloads import ensemble
+from benchmarks.workloads import ensemble, metropolis
 from tests.helpers import ar1, assert_aligned, normal_run, rich_run, water_specs
 
 concat = bff.Results.concat
@@ -60,7 +60,7 @@ def test_what_only_one_run_stores_is_kept():
         ({"qoi": {"q": {"n_eff": 3.0}}}, r"qoi\['q'\]\['n_eff'\] is 2.0"),
         ({"log_prob": None}, "log_prob is 'present' in"),
         ({"steps": 30}, r"40 and 30. Shorten the longer with runs\[0\].select\(discard=10\)"),
-        ({"seed": 0}, "repeats 6 walkers"),
+        ({"seed": 0}, r"runs\[1\] repeats states of runs\[0\]"),
     ],
 )
 def test_runs_that_do_not_fit_are_refused_with_the_difference(changes, message):
@@ -74,7 +74,7 @@ def test_other_mistakes():
         concat([normal_run(chain, names=["a", "b"]), normal_run(-chain, names=["b", "a"])])
     with pytest.raises(ValueError, match="same walkers"):
         concat([run, rich_run(walkers=5, seed=1)], "steps")
-    with pytest.raises(ValueError, match=r"Use runs\[1\].select\(discard=25\)"):
+    with pytest.raises(ValueError, match=r"or runs\[1\].select\(discard=25\)"):
         concat([run, concat([run.select(15), rich_run(seed=1)], "steps")], "steps")
     with pytest.raises(ValueError, match="along must be"):
         concat([run], "chains")
@@ -83,6 +83,37 @@ def test_other_mistakes():
             concat(wrong)
     with pytest.raises(TypeError, match=r"Results\.load"):
         concat(["a.pt", "b.pt"])
+
+
+@pytest.mark.parametrize("along", ["steps", "walkers"])
+def test_any_overlap_is_refused(along):
+    run = bff.Results(*metropolis(600, 10, 3, np.float32))
+    head = bff.Results(run.chain[:300], run.log_prob[:300])
+    late = bff.Results(run.chain[250:550], run.log_prob[250:550])
+    for pair in ([late, head], [head, late], [head, run.select(thin=2)]):
+        with pytest.raises(ValueError, match="repeats states"):
+            concat(pair, along)
+
+
+@pytest.mark.parametrize("digits", [0, 1, 2, 3, 4, 5])
+@pytest.mark.parametrize(("steps", "walkers"), [(20, 2), (1000, 1), (5000, 20)])
+def test_values_that_recur_by_chance_are_no_overlap(digits, steps, walkers):
+    runs = [bff.Results(ar1(steps, walkers, 1, 0.5, seed).round(digits)) for seed in range(3)]
+    assert concat(runs).n_samples == concat(runs, "steps").n_samples == 3 * steps * walkers
+
+
+def test_other_surrogates_are_another_model():
+    a, b = (
+        rich_run(seed=n, info={"compatibility": {"model_fingerprints": {"q": n}}}) for n in (1, 2)
+    )
+    with pytest.raises(ValueError, match=r"model_fingerprints\['q'\] is 1 in"):
+        concat([a, b])
+
+
+def test_a_selection_leaves_no_stale_warmup_of_the_joined_runs():
+    joined = concat([rich_run().select(10), rich_run(30, seed=1)])
+    assert [own["mcmc"]["warmup"] for own in joined.info["runs"]] == [150, 100]
+    assert "warmup" not in str(joined.select(5).info)
 
 
 def test_a_rejected_move_between_the_parts_is_no_overlap():

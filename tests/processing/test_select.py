@@ -44,6 +44,7 @@ def test_nothing_in_info_is_stale():
     assert part.info == {"mcmc": settings, "seed": 0}
     assert run.info["mcmc"]["converged"]
     assert run_of(ar1(10, 2, 1, 0), info={"converged": True}).select(1).info == {}
+    assert run_of(ar1(10, 2, 1, 0)).select(thin=3).info == {"mcmc": {"thin": 3}}
 
 
 def test_thinning_hides_no_divergence():
