@@ -339,8 +339,9 @@ class Results:
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self and (array := self._arrays.get(name)):
-            places = Columns([], self.names).places(array["columns"])
-            return read_only(self.samples[:, places].reshape(-1, *array["shape"]))
+            columns = self._columns(array["columns"])
+            values = torch.cat(columns.parts, dim=2)[..., columns.places(array["columns"])]
+            return read_only(values.double().cpu().numpy().reshape(-1, *array["shape"]))
         if name not in self:
             raise KeyError(unknown_name(name, self.names))
         return self.samples[:, self.names.index(name)]

@@ -15,7 +15,7 @@ LOW_BFMI = 0.3
 
 @dataclass(frozen=True)
 class Transitions:
-    """For each walker."""
+    """Each array has a value for each walker."""
 
     divergent: np.ndarray
     thinned_out: np.ndarray

@@ -44,9 +44,8 @@ class Part:
         if advised:
             discard = self.discard + self.thin * advised.get("discard", 0)
             kept = [self.walkers[w] for w in advised.get("walkers", range(len(self.walkers)))]
-            options = [f"--discard {discard}"] * bool(discard) + [f"--thin {self.thin}"] * (
-                self.thin > 1
-            )
+            options = [f"--discard {discard}"] * bool(discard)
+            options += [f"--thin {self.thin}"] * (self.thin > 1)
             if "walkers" in advised or isinstance(self.walkers, list):
                 options.append(f"--walkers {_ranges(kept)}")
             remarks.append(f"On the command line, that is: {' '.join(options)}")
@@ -67,9 +66,7 @@ class Reading:
     nuisance: Annotated[
         list[str] | None, _option("A QoI whose noise the checkpoint learns; may be repeated.")
     ] = None
-    truncate: Annotated[bool, _option("Cut CmdStan's chains to the shortest.", "--truncate")] = (
-        False
-    )
+    truncate: Annotated[bool, _option("Cut Stan's chains to the shortest.", "--truncate")] = False
     device: Annotated[str, _option("auto, cpu or cuda:N.")] = "auto"
 
     def run(self, files: Sequence[Path]) -> Part:
@@ -80,25 +77,21 @@ class Reading:
             return Part(whole, 0, 1, range(count))
         try:
             late = whole.select(discard, walkers=walkers)
-            part = Part(
-                late.select(thin=self.thin),
-                steps - len(late.chain),
-                self.thin,
-                walkers or range(count),
-            )
+            results = late.select(thin=self.thin)
         except ValueError as error:
             raise ValueError(f"{files[0]}: {error}") from None
+        dropped = steps - len(late.chain)
         if discard == "auto":
-            print(f"{files[0]}: discarded {part.discard:,} of {steps:,} steps.", file=sys.stderr)
-        return part
+            print(f"{files[0]}: discarded {dropped:,} of {steps:,} steps.", file=sys.stderr)
+        return Part(results, dropped, self.thin, walkers or range(count))
 
     def _open(self, files: Sequence[Path]) -> "Results":
         reader, suffixes = bffresults.Results, [file.suffix.lower() for file in files]
         results: Results
-        if len(files) == 1 and suffixes != [".pt"] and (self.specs or suffixes == [".ckpt"]):
+        if suffixes == [".ckpt"]:
             nuisances = self.nuisance or None
             results = reader.from_checkpoint(files[0], self.specs, nuisances, device=self.device)
-        elif self.group is not None and len(files) == 1:
+        elif self.group is not None and len(files) == 1 and suffixes[0] not in (".pt", ".nc"):
             results = reader.from_emcee(files[0], group=self.group, device=self.device)
         elif self.truncate and set(suffixes) == {".csv"}:
             results = reader.from_cmdstan(files, truncate=True, device=self.device)

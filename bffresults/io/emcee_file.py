@@ -12,6 +12,8 @@ from .hdf5 import filled_file
 from .torch_file import UnreadableError
 
 ATTEMPTS, PAUSE = 20, 0.05
+# For so many seconds after a write, a sampler may still be in the middle of it.
+BUSY = 1
 # HDF5 unpacks its small chunks faster in slabs, and in one buffer, that stay in the CPU's cache.
 SLAB_VALUES = 2**17
 ONE_CHUNK_CACHE = {"rdcc_nslots": 1, "rdcc_nbytes": 2**26}
@@ -27,14 +29,15 @@ def read_emcee(path: PathLike, group: str | None = None) -> dict[str, Any]:
             # its driver, if it runs in this process.
             with h5py.File(file, "r", driver="stdio", locking=False, **ONE_CHUNK_CACHE) as root:
                 return _read_run(_find_run(root, group, h5py))
-        except UnreadableError:
-            raise
         except (OSError, KeyError, RuntimeError, ValueError) as error:
             failure = error
         # Without a lock, a read can catch the sampler in the middle of a step.
         time.sleep(PAUSE)
-        if file.stat().st_mtime_ns == before:
+        is_quiet = file.stat().st_mtime_ns == before
+        if is_quiet and (isinstance(failure, UnreadableError) or time.time() > before / 1e9 + BUSY):
             break
+    if isinstance(failure, UnreadableError):
+        raise failure
     raise UnreadableError(f"it is not an HDF5 file, or a damaged one ({failure})") from failure
 
 
@@ -65,7 +68,7 @@ def _read_run(run: Any) -> dict[str, Any]:
     if not steps:
         raise UnreadableError("the sampler has saved no step yet")
     chain, log_prob = _rows(run["chain"], steps), _rows(run["log_prob"], steps)
-    if ((log_prob[-1] == 0) & ~chain[-1].any(1)).any() and chain[-2:].any():
+    if any(values[-2:].any() and not values[-1].any() for values in (chain, log_prob)):
         raise OSError(f"step {steps} is counted, but not filled")
     blobs = run["blobs"][:steps] if run.attrs.get("has_blobs") else None
     return {"chain": chain, "log_prob": log_prob, "blobs": blobs}

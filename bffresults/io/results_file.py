@@ -88,7 +88,7 @@ def _other_kind(content: Any) -> str:
     if is_checkpoint(content):
         return (
             "it is a sampler checkpoint of BFF, which names no parameters. Use "
-            "Results.from_checkpoint(path, specs), or the option --specs"
+            "Results.from_checkpoint(path, specs)"
         )
     first = content[0] if isinstance(content, list) and content else None
     if keys & {"posterior", "priors", "chain", "chain_logp"} or (

@@ -107,6 +107,9 @@ def test_bad_sources(tmp_path):
     emcee.backends.HDFBackend(path).reset(8, 3)
     refused("no step yet")
     sampled(backend=emcee.backends.HDFBackend(path))
+    with h5py.File(path, "a") as file:
+        file["mcmc"].attrs["iteration"] += 1
+    refused("step 31 is counted, but not filled")
     path.write_bytes(path.read_bytes()[:20_000])
     refused("damaged")
     with h5py.File(path, "w") as file:
