@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ..errors import quoted
 from .evidence import Evidence
 from .judge import judge
-from .thresholds import Settings
+from .thresholds import Settings, round_up
 from .verdict import Problem, Verdict
 from .walkers import named
 
@@ -46,12 +46,13 @@ def advised(evidence: Evidence, settings: Settings, find: Callable[[], Trimming 
     first, *others = _findings(trim, troubles)
     kept = [walker for walker in range(evidence.walkers) if walker not in trim.lost]
     selection = {"discard": trim.discard or None, "walkers": kept if trim.lost else None}
-    advice = f"{_cause(trim)} with {_call(trim, kept)}. {_outlook(after, trim, evidence.steps)}"
+    needed = after.steps_needed and round_up(after.steps_needed + trim.discard)
+    advice = f"{_cause(trim)} with {_call(trim, kept)}. {_outlook(after, evidence.steps, needed)}"
     return replace(
         verdict,
         problems=[*unrelated, first.advising(advice), *(other.advising("") for other in others)],
         notes=[],
-        steps_needed=after.steps_needed and after.steps_needed + trim.discard,
+        steps_needed=needed,
         selection={key: value for key, value in selection.items() if value},
     )
 
@@ -111,12 +112,12 @@ def _call(trim: Trimming, kept: list[int]) -> str:
     return f"select({', '.join(arguments)})"
 
 
-def _outlook(after: Verdict, trim: Trimming, steps: int) -> str:
+def _outlook(after: Verdict, steps: int, needed: int | None) -> str:
     if after:
         return "The rest converges."
-    if after.steps_needed:
+    if needed:
         return (
             f"The rest is too short: also continue the run from {steps:,} to about "
-            f"{after.steps_needed + trim.discard:,} saved steps per walker."
+            f"{needed:,} saved steps per walker."
         )
     return "Then check again: the rest has other problems."

@@ -125,7 +125,7 @@ class Thresholds:
         factor = max(
             (rhat**2 - 1) / (settings.rhat_tol**2 - 1), settings.ess_min / self.ess[missed].min(), 1
         )
-        needed = _round_up(steps * factor * HEADROOM)
+        needed = round_up(steps * factor * HEADROOM)
         # Walkers that have not yet crossed the posterior once cannot tell how long that takes.
         about = "at least" if rhat > 1.2 else "about"
         unthinned = f" ({needed * settings.thin:,} before thinning)" if settings.thin > 1 else ""
@@ -146,7 +146,7 @@ class Thresholds:
         )
 
 
-def _round_up(value: float) -> int:
+def round_up(value: float) -> int:
     """To two digits."""
     unit: int = 10 ** max(0, math.floor(math.log10(value)) - 1)
     return math.ceil(value / unit) * unit
