@@ -104,14 +104,14 @@ def _parsed(lines: list[str], rows: list[int], columns: list[str]) -> np.ndarray
     try:
         table = pyarrow.csv.read_csv(
             pyarrow.BufferReader(values),
-            pyarrow.csv.ReadOptions(column_names=["value"]),
+            pyarrow.csv.ReadOptions(column_names=["value"], use_threads=len(values) > 2**20),
             pyarrow.csv.ParseOptions(ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types={"value": "float64"}, null_values=[]),
         )
     except pyarrow.ArrowInvalid as error:
         raise UnreadableError(_first_bad_value(body, rows, columns) or str(error)) from None
-    draws: np.ndarray = table["value"].to_numpy().reshape(len(rows), len(columns))
-    return draws
+    # Arrow's own to_numpy imports pandas, which takes longer than most files do.
+    return np.from_dlpack(table["value"].combine_chunks()).reshape(len(rows), len(columns))
 
 
 def _first_bad_value(body: list[str], rows: list[int], columns: list[str]) -> str:
