@@ -388,6 +388,10 @@ class Results:
     def _with(self, **changes: Any) -> "Results":
         return self._sharing(self._arguments() | changes, self._device or "auto")
 
+    def _without_likelihoods(self) -> "Results":
+        """For a trial selection, which needs none and must not fail on those it cannot place."""
+        return self._with(qoi_index=None, qoi_log_likelihood=None)
+
     def _arguments(self) -> dict[str, Any]:
         return {
             "chain": self.chain,

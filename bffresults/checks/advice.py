@@ -51,7 +51,6 @@ def advised(evidence: Evidence, settings: Settings, find: Callable[[], Trimming 
     return replace(
         verdict,
         problems=[*unrelated, first.advising(advice), *(other.advising("") for other in others)],
-        notes=[],
         steps_needed=needed,
         selection={key: value for key, value in selection.items() if value},
     )

@@ -120,7 +120,9 @@ def plot_trace(
 
 def _quick_verdict(results: "Results") -> Verdict:
     stride = min(-(-results.chain.numel() // JUDGED_VALUES), len(results.chain) // 5000)
-    return (results.select(thin=stride) if stride > 1 else results).check()
+    if stride > 1:
+        results = results._without_likelihoods().select(thin=stride)
+    return results.check()
 
 
 def _courses(

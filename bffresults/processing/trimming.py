@@ -83,7 +83,7 @@ def find_trimming(results: "Results") -> Trimming | None:
     steps, walkers, _ = results.chain.shape
     lost, gap = lost_walkers(results)
     kept = [walker for walker in range(walkers) if walker not in lost]
-    rest = results.select(walkers=kept) if lost else results
+    rest = results._without_likelihoods().select(walkers=kept if lost else None)
     early = burn_in(rest)
     if not (early.steps or lost) or early.steps > min(steps // 2, steps - MIN_STEPS):
         return None

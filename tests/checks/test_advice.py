@@ -126,3 +126,19 @@ def test_divergences_come_first_and_keep_their_advice(chain):
     assert "2 of 16,000 transitions diverged, in walkers 1 and 4." in verdict.problems[0]
     assert "adapt_delta" in verdict.problems[0]
     assert "select(discard=" in verdict.problems[1]
+
+
+def test_advice_keeps_the_notes(chain):
+    chain[:100] += 5
+    chain[..., 1] = 3
+    verdict = normal_run(chain).check()
+    assert verdict.selection
+    assert "Constant, and so without R-hat or ESS: 'theta_1'." in verdict.notes
+
+
+def test_likelihoods_that_fit_no_states_cost_neither_the_advice_nor_the_trace(chain, monkeypatch):
+    chain[:100] += 5
+    run = normal_run(np.tile(chain, (5, 1, 1)), qoi_log_likelihood={"q": np.zeros(7)})
+    monkeypatch.setattr("bffresults.plots.trace.JUDGED_VALUES", 1000)
+    assert len(run.plot_trace().axes) == 4
+    assert normal_run(chain, qoi_log_likelihood={"q": np.zeros(7)}).check().selection
