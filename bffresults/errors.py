@@ -26,8 +26,6 @@ def quoted(names: Iterable[object], limit: int = 6) -> str:
 
 
 def unknown_name(name: object, known: Sequence[str]) -> str:
-    if name in ("lp__", "lp"):
-        return f"There is no parameter {name!r}. The log probability is 'log_prob'."
     close = difflib.get_close_matches(str(name), known, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"The names are {quoted(known, 12)}."
     return f"There is no parameter {name!r}. {hint}"

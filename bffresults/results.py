@@ -414,7 +414,7 @@ class Results:
     def _columns(self, names: Iterable[str], *, sampler_rows: bool = False) -> Columns:
         device = compute_device(self.chain, self._device)
         chain, derived = self.chain.to(device), self._derived.to(device)
-        log_prob = None if self.log_prob is None else self.log_prob.to(device)
+        log_prob = self.log_prob.to(device) if sampler_rows and self.log_prob is not None else None
         return on_one_thread(
             lambda: self._space.columns(chain, derived, names, log_prob, sampler_rows=sampler_rows)
         )

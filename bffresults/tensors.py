@@ -111,6 +111,15 @@ def as_log_prob(data: Any, chain: Tensor) -> Tensor:
     return log_prob.to(chain.device)
 
 
+def borrowed_parts(chain: Any, log_prob: Any, requested: torch.device | None) -> list[Tensor]:
+    """A chain and any log probability, uncopied, as parts on the device to compute on."""
+    states = as_chain(Borrowed(chain))
+    states = states.to(compute_device(states, requested))
+    if log_prob is None:
+        return [states]
+    return [states, as_log_prob(Borrowed(log_prob), states)[..., None]]
+
+
 def requested_device(device: Device) -> torch.device | None:
     """The device asked for, or None for ``"auto"``. One that is absent is refused."""
     if device == "auto":

@@ -29,16 +29,16 @@ def disagreeing_groups(evidence: Evidence, mixing: Mixing) -> list[Problem]:
     squares = np.maximum(variance * time / evidence.steps, scatter)
     degrees = evidence.steps / time / TIMES_PER_DEGREE
 
-    def with_others(values: np.ndarray, power: int) -> np.ndarray:
-        others = values.sum(2, keepdims=True) - values
-        total: np.ndarray = values + others / (len(by_walker) - 1) ** power
-        return total
+    def of_others(values: np.ndarray, power: int) -> np.ndarray:
+        """With ``power`` 1 their mean, with 2 its variance, and with 4 Welch's terms."""
+        others: np.ndarray = (values.sum(2, keepdims=True) - values) / (len(by_walker) - 1) ** power
+        return others
 
-    shifts = np.abs(2 * means - with_others(means, 1))
-    total = with_others(squares, 2)
+    shifts = np.abs(means - of_others(means, 1))
+    total, terms = squares + of_others(squares, 2), squares**2 / degrees
     with np.errstate(invalid="ignore", divide="ignore"):
         errors = shifts / np.sqrt(total)
-        welch = total**2 / with_others(squares**2 / degrees, 4)
+        welch = total**2 / (terms + of_others(terms, 4))
     chances = 2 * scipy.special.stdtr(welch, -errors)
     # Of two groups, each makes the same test.
     apart = chances < chance.FALSE_ALARMS / (chances.size / (2 if len(by_walker) == 2 else 1))

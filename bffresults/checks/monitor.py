@@ -8,7 +8,11 @@ import torch
 
 from ..stats import convergence
 from ..stats.mixing import extremes
-from ..tensors import Borrowed, Device, as_chain, as_log_prob, compute_device, requested_device
+from ..tensors import (
+    Device,
+    borrowed_parts,
+    requested_device,
+)
 from .thresholds import ESS_MIN, RHAT_TOL, Settings
 
 FIRST_CHECK = 20
@@ -84,10 +88,7 @@ class ConvergenceMonitor:
 
     def _measure(self, chain: Any, log_prob: Any) -> tuple[float, float]:
         """NaN, which never passes, if a value is not finite or if nothing moves."""
-        states = as_chain(Borrowed(chain))
-        parts = [states.to(compute_device(states, self._device))]
-        if log_prob is not None:
-            parts.append(as_log_prob(Borrowed(log_prob), parts[0])[..., None])
+        parts = borrowed_parts(chain, log_prob, self._device)
         table = convergence.diagnose(parts)
         if table.isnan().any():
             # A fixed parameter has no R-hat, and is no reason to go on.

@@ -77,7 +77,7 @@ class Reading:
             return Part(whole, 0, 1, range(count))
         try:
             late = whole.select(discard, walkers=walkers)
-            results = late.select(thin=self.thin)
+            results = late if self.thin == 1 else late.select(thin=self.thin)
         except ValueError as error:
             raise ValueError(f"{files[0]}: {error}") from None
         dropped = steps - len(late.chain)

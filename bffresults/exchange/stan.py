@@ -99,9 +99,9 @@ def _require_one_run(files: list[Path], chains: list[StanChain]) -> None:
             raise ValueError(f"{pair}: {cause}.")
         if len(models := {one.settings.get("model") for one in (first, chain)} - {None}) > 1:
             raise ValueError(f"{pair}: their models are {quoted(sorted(models, key=str))}.")
-        if (ends := chain.draws[:3].tobytes()) in seen and chain.draws[:, 0].any():
-            raise ValueError(f"{seen[ends]} and {file} hold the same draws. Leave one out.")
-        seen[ends] = file
+        if (start := chain.draws[:3].tobytes()) in seen and chain.draws[:, 0].any():
+            raise ValueError(f"{seen[start]} and {file} hold the same draws. Leave one out.")
+        seen[start] = file
 
 
 def _parameters(
@@ -118,13 +118,12 @@ def _parameters(
         for place, index in zip(members[name], indices, strict=True):
             names[place] = f"{name}[{','.join(index)}]" if index else name
         axes = [list(dict.fromkeys(labels)) for labels in zip(*indices, strict=False)]
+        shape = list(map(len, axes))
         # An array of tuples need not be regular. Its columns then stay scalars.
-        if set(map(len, indices)) == {len(axes) or -1} and math.prod(map(len, axes)) == len(
-            indices
-        ):
+        if shape and set(map(len, indices)) == {len(shape)} and math.prod(shape) == len(indices):
             dims = numbered_dims(name, len(axes))
             coords = {dim: ([dim], _labels(axis)) for dim, axis in zip(dims, axes, strict=True)}
-            arrays[name] = describe(name, list(map(len, axes)), float, dims, coords)
+            arrays[name] = describe(name, shape, float, dims, coords)
     if not names:
         raise ValueError("The chains hold no parameter, only the sampler's own columns.")
     places = sorted(names)

@@ -1,7 +1,6 @@
 """What a least-squares fit found, and how far to trust it."""
 
 import math
-import os
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from ..display import formats
 from ..display.overview import overview_html, overview_text
 from ..display.table import Table
 from ..draws import options
-from ..errors import BffResultsWarning, unknown_name
+from ..errors import BffResultsWarning, opening, unknown_name
 from ..io.atomic import PathLike
 from ..io.fit_folder import read_fit, write_fit
 from ..lazy import LazyMethod
@@ -103,10 +102,8 @@ class FitResult:
     @classmethod
     def load(cls, folder: PathLike) -> "FitResult":
         """Open what ``save`` wrote, or a folder in homodyne's form. No code runs."""
-        try:
+        with opening(folder):
             stored = read_fit(folder)
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"Cannot open {os.fspath(folder)}: {error}") from None
         if "names" not in stored:
             stored |= implied_fields(stored)
         own = {field.name.lstrip("_"): field.name for field in fields(cls)}

@@ -163,7 +163,7 @@ class ParameterSpace:
     ) -> Columns:
         """These parameters, grouped by where they come from and without copies where possible.
 
-        With ``sampler_rows``, the log noises and any ``log_prob`` are known too.
+        With ``sampler_rows`` the log noises are known too, and ``log_prob`` if it is given.
         """
         wanted = dict.fromkeys(names)
         stored = self.column_names if sampler_rows else self.explicit_names
@@ -186,10 +186,11 @@ class ParameterSpace:
         if wanted.keys() & self.nuisance_names:
             take(self.nuisance_names, chain[..., count:].double().exp())
         take(self.derived_names, derived)
-        if sampler_rows and log_prob is not None:
+        if log_prob is not None:
             take([LOG_PROB], log_prob[..., None])
         if len(found) < len(wanted):
-            raise KeyError(unknown_name(next(n for n in wanted if n not in found), self.names))
+            known = self.names if log_prob is None else (*self.names, LOG_PROB)
+            raise KeyError(unknown_name(next(n for n in wanted if n not in found), known))
         return Columns(parts, tuple(found))
 
     def physical(self, states: Tensor, derived: Tensor) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..processing.labelling import labelled_runs
 from . import style
 from .canvas import Entry, add_line, add_shapes, curve, finished, line, under
 from .naming import Metadata
-from .posterior import Interval, Marginal, marginals, overlaid_names, sampled_columns
+from .posterior import Marginal, marginals, overlaid_names, sampled_columns
 from .sheet import Cell, Sheet, shown_interval
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def plot_marginals(
             _fill(axes, cell, colour)
         for marginal, outline in zip((cell.marginal, *cell.overlaid), outlines, strict=True):
             if marginal.finite:
-                _draw_outline(axes, marginal, cell.window, outline)
+                _draw_outline(axes, marginal, cell, outline)
         if cell.marginal.finite and not others:
             _draw_marks(axes, cell)
     return finished(page)
@@ -120,11 +120,11 @@ def _fill(axes: Axes, cell: Cell, colour: style.Colour) -> None:
         add_shapes(axes, shapes, facecolors=[style.tint(colour, share) for share in (0.25, 0.55)])
 
 
-def _draw_outline(axes: Axes, marginal: Marginal, window: Interval, look: style.Look) -> None:
+def _draw_outline(axes: Axes, marginal: Marginal, cell: Cell, look: style.Look) -> None:
     if marginal.constant:
-        points = np.column_stack([[marginal.summary["mode"]] * 2, [0, axes.get_xlim()[1] / 1.08]])
+        points = np.column_stack([[marginal.summary["mode"]] * 2, [0, cell.peak]])
     else:
-        points = curve(marginal.grid, marginal.density, window)
+        points = curve(marginal.grid, marginal.density, cell.window)
     add_line(axes, points[:, 1], points[:, 0], **look, zorder=2.6, label="posterior")
 
 

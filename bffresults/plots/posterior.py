@@ -138,7 +138,7 @@ def chosen_names(
     known = {*results.names, *results._space.log_noise_names, *extra}
     for name in chosen:
         if name not in known:
-            raise KeyError(unknown_name(name, results.names))
+            raise KeyError(unknown_name(name, (*results.names, *extra)))
     if not chosen or len(set(chosen) - set(extra)) > most:
         raise ValueError(
             f"This figure shows 1 to {most} parameters, got {len(chosen):,}. Choose some with "

@@ -59,6 +59,10 @@ class Cell:
     def finite(self) -> list[Marginal]:
         return [marginal for marginal in (self.marginal, *self.overlaid) if marginal.finite]
 
+    @property
+    def peak(self) -> float:
+        return max((run.density.max() for run in self.finite if not run.constant), default=1)
+
 
 class Sheet:
     def __init__(
@@ -174,8 +178,7 @@ class Sheet:
         return [max(left, overhang), max(right, overhang), max(above, tall), max(below, tall)]
 
     def _frame(self, axes: Axes, cell: Cell, labelled: bool, width: float) -> None:
-        pad = mpl.rcParams["axes.labelpad"] / 72
-        peak = max((run.density.max() for run in cell.finite if not run.constant), default=1)
+        peak, pad = cell.peak, mpl.rcParams["axes.labelpad"] / 72
         axes.set(xlim=(0, 1.08 * peak), ylim=cell.window)
         NO_TICKS.apply(axes.xaxis)
         cell.ticks.apply(axes.yaxis)

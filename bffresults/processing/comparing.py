@@ -35,7 +35,7 @@ def compare(*runs: Any, labels: Iterable[str] | None = None) -> Table:
             f"compare needs two or more runs with distinct labels, got {quoted(texts)}."
         )
     names = shared_names(listed)
-    if unshared := {name: 0 for run in listed for name in run.names}.keys() - set(names):
+    if unshared := {name for run in listed for name in run.names} - set(names):
         warnings.warn(
             f"Not in every run, and so not compared: {quoted(sorted(unshared))}.",
             BffResultsWarning,

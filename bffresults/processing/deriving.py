@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import quoted
 from ..parameters import fields
-from ..parameters.arrays import by_column, describe
+from ..parameters.arrays import by_column, describe, worth_keeping
 from ..parameters.space import read_bounds
 from ..tensors import as_array
 
@@ -26,7 +26,7 @@ def derive(
             Values ``(n_samples, k)`` become the columns ``name[0]`` to ``name[k-1]``.
         bounds: name → (lower, upper) for a new column, such as (0, None) for a magnitude.
     """
-    run = results._with()
+    run = results
     for name, function in fields.mapping(functions, "derive's argument").items():
         if name in run.names or name in run._arrays:
             raise ValueError(
@@ -42,7 +42,7 @@ def derive(
             raise ValueError(f"The run has {quoted(taken)} already. Choose another name.")
         run = run._with(
             derived=run._arguments()["derived"] | new,
-            arrays=run._arrays | ({name: array} if array["shape"] else {}),
+            arrays=run._arrays | worth_keeping({name: array}),
         )
     if not bounds:
         return run

@@ -12,7 +12,7 @@ from ..parameters import fields, qoi
 from ..parameters.records import DIVERGING, THINNED_OUT
 from ..stats.workers import on_one_thread
 from .info import refreshed
-from .trimming import settled_from
+from .trimming import after_burn_in
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -31,7 +31,8 @@ def select(
     steps, count, _ = results.chain.shape
     thin, kept = fields.count(thin, "thin", 1), _read_walkers(walkers, count)
     if isinstance(discard, str) and discard == "auto":
-        discard = _automatic(results if walkers is None else select(results, walkers=kept))
+        rest = _automatic(select(results, walkers=walkers))
+        return rest if thin == 1 else select(rest, thin=thin)
     discard = fields.count(discard, 'discard, unless it is "auto",')
     if discard >= steps:
         raise ValueError(
@@ -92,16 +93,16 @@ def _read_walkers(walkers: Any, count: int) -> np.ndarray:
     return kept
 
 
-def _automatic(results: "Results") -> int:
+def _automatic(results: "Results") -> "Results":
     """Cutting a steady drift down would only hide it from the verdict."""
-    if (discard := settled_from(results)) is None:
+    if (rest := after_burn_in(results)) is None:
         warnings.warn(
             "The run does not settle, so it has no burn-in to find, and nothing is discarded. "
             "Continue the run, or give a number of steps to discard.",
             BffResultsWarning,
             stacklevel=3,
         )
-    return discard or 0
+    return results if rest is None else rest
 
 
 def _thinned_out(

@@ -44,18 +44,18 @@ def burn_in(results: "Results", suspects: Sequence[str] = ()) -> BurnIn:
     return BurnIn(start + int(np.ceil(MARGIN * max(ends))), late)
 
 
-def settled_from(results: "Results") -> int | None:
-    """The step at which the burn-in ends; None if the run still drifts in its last quarter."""
+def after_burn_in(results: "Results") -> "Results | None":
+    """The rest, its evidence gathered; None if the run still drifts in its last quarter."""
     half, early = len(results.chain) // 2, burn_in(results)
-    if early.steps <= half and not _drifts(results.select(early.steps)):
-        return early.steps
+    if early.steps <= half and not _drifts(rest := results.select(early.steps)):
+        return rest
     # The second half, against which that was measured, may hold burn-in itself.
     late = burn_in(results.select(half))
     if late.steps > half // 2:
         return None
     rest = results.select(half + late.steps)
     goes_on = burn_in(rest, early.names).steps > len(rest.chain) // 4
-    return None if goes_on or _drifts(rest) else half + late.steps
+    return None if goes_on or _drifts(rest) else rest
 
 
 def lost_walkers(results: "Results") -> tuple[list[int], float]:
