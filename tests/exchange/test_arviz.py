@@ -7,7 +7,7 @@ import torch
 import xarray
 
 import bffresults as bff
-from tests.helpers import assert_aligned, rich_run, run_of
+from tests.helpers import ROOT, assert_aligned, rich_run, run_of
 
 from_arviz = bff.Results.from_arviz
 
@@ -117,6 +117,18 @@ def test_our_own_run_comes_back_whole(there_and_back):
     assert back._space.bounds == run._space.bounds
     assert list(back.sample_stats) == list(run.sample_stats)
     assert_aligned(back)
+
+
+def test_a_netcdf_file_that_we_once_wrote():
+    fixtures = ROOT / "tests" / "fixtures"
+    run = bff.Results.load(fixtures / "version-2.nc")
+    source = bff.Results.load(fixtures / "version-1-force-field.pt")
+    assert run.names == (*source.names, "a/b")
+    for key in ("specs", "prior", "qoi", "info"):
+        assert getattr(run, key) == getattr(source, key)
+    assert torch.equal(run.chain, source.chain)
+    np.testing.assert_array_equal(run["a/b"], 2 * source["sigma O"])
+    np.testing.assert_equal(run.qoi_log_likelihood, source.qoi_log_likelihood)
 
 
 def test_a_float32_chain_keeps_every_bit(example, there_and_back):
