@@ -131,3 +131,44 @@ def test_priors_are_scipys():
 def test_impossible_priors(prior):
     with pytest.raises(ValueError, match="prior"):
         bff.Prior(*prior)
+
+
+def test_anchors_and_merges(load):
+    # The mapping "wider" is merged, and so rewritten, before it is read in its own right.
+    specs = load("""
+shared:
+  usual: &usual {a: &unit [0, 1], b: *unit}
+  more: {wider: &wider {<<: *usual, b: [0, 2]}}
+bounds: {<<: [*wider, {a: [5, 6], c: *unit}], d: [!!int 010, !!float 20]}
+""")
+    assert specs.bounds == {"a": (0, 1), "b": (0, 2), "c": (0, 1), "d": (10, 20)}
+
+
+def linked(first, step, count):
+    """Each anchor is made from the one before."""
+    later = [f"k{n + 1}: &k{n + 1} {step.replace('@', f'*k{n}')}\n" for n in range(count)]
+    return "".join([f"k0: &k0 {first}\n", *later])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x: " + "[" * 100 + "]" * 100, "nested more than 100 levels"),
+        ("x: " + "{a: " * 5000, "nested more than 100 levels"),
+        (linked("x", "[@]", 99), "nested more than 100 levels"),
+        (linked("x", "[@, @]", 40), "more than 1,000,000 characters"),
+        (linked("{a: 1}", "{<<: [@, @]}", 18), "more than 1,000,000 characters"),
+        (linked("x" * 10_000, "[" + "@, " * 100 + "]", 1), "more than 1,000,000 characters"),
+        ("x: &x [*x]", r"\*x refers to itself"),
+        ("x: &x {<<: *x}", r"\*x refers to itself"),
+    ],
+    ids=["lists", "mappings", "deep aliases", "aliases", "merges", "text", "loop", "merged loop"],
+)
+def test_yaml_beyond_the_limits(load, text, cause):
+    with pytest.raises(ValueError, match=rf"specs\.yaml: .*{cause}"):
+        load(CLEAN + text)
+
+
+def test_yaml_at_the_limits(load):
+    deep = "x: " + "[" * 99 + "]" * 99 + "\n"
+    assert load(CLEAN + deep + linked("x" * 9_999, "[" + "@, " * 100 + "]", 1)) == load(CLEAN)
