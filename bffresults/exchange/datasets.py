@@ -1,6 +1,5 @@
 """Read ArviZ's groups, which are xarray datasets. ArviZ itself is not imported."""
 
-import json
 import re
 import warnings
 from collections.abc import Iterable, Mapping
@@ -10,8 +9,8 @@ import numpy as np
 
 from ..errors import BffResultsWarning, quoted
 from ..parameters.arrays import describe
-from .round_trip import OURS, restored
-from .variables import by_step, chosen, stacked
+from .round_trip import OURS, read_attribute, restored
+from .variables import by_step, chosen, require_samples, stacked
 
 POSTERIOR, STATS = GROUPS = ("posterior", "sample_stats")
 SAMPLE_DIMS = ("chain", "draw")
@@ -40,7 +39,7 @@ def arviz_arguments(groups: Mapping[str, Any], wanted: Iterable[str] | None) -> 
     if POSTERIOR not in groups:
         raise ValueError(f"There is no posterior group, only {quoted(groups) or 'an empty tree'}.")
     posterior, recorded = groups[POSTERIOR], groups.get(STATS)
-    ours = json.loads(posterior.attrs.get(OURS, "{}"))
+    ours = read_attribute(posterior.attrs[OURS]) if OURS in posterior.attrs else {}
     renamed = ours.get("renamed", {})
     sampled, others = _sampled(posterior, chosen(posterior.data_vars, wanted))
     if not sampled:
@@ -51,6 +50,8 @@ def arviz_arguments(groups: Mapping[str, Any], wanted: Iterable[str] | None) -> 
     if others:
         text = f"{quoted(others)} of the posterior: no number for each draw, and so left out."
         warnings.warn(text, BffResultsWarning, stacklevel=3)
+    # Without draws, a file can declare any number of columns, and each would get a name.
+    require_samples(*(posterior.sizes[dim] for dim in SAMPLE_DIMS))
     variables = {renamed.get(name, name): data for name, data in sampled.items()}
     arguments = stacked(
         {name: data.values for name, data in variables.items()},

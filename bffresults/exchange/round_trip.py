@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from ..io.oversize import shallow_json
 from ..io.plain import plain
-from ..parameters import qoi
+from ..parameters import fields, qoi
 from ..parameters.specs import Specs
 from ..processing.info import refreshed, without_timing
 
@@ -20,7 +21,15 @@ if TYPE_CHECKING:
 
 # An attribute of the posterior, and the names of our sample statistics.
 OURS, RUN, LIKELIHOOD = "bffresults", "independent run", "log likelihood of "
-SETTINGS = ("specs", "prior", "nuisances", "qoi", "info", "bounds")
+SETTINGS = {
+    "specs": dict | None,
+    "prior": list | None,
+    "nuisances": list,
+    "qoi": dict,
+    "info": dict,
+    "bounds": dict,
+}
+FIELDS = {"sampled": list, "renamed": dict, "checksum": int, "float32": bool, "settings": dict}
 
 
 def our_attribute(results: "Results", renamed: dict[str, str]) -> str:
@@ -34,6 +43,23 @@ def our_attribute(results: "Results", renamed: dict[str, str]) -> str:
         "settings": {key: plain(arguments[key], key) for key in SETTINGS},
     }
     return json.dumps(ours, default=list)
+
+
+def read_attribute(text: Any) -> dict[str, Any]:
+    label = f"the posterior's attribute {OURS!r}"
+
+    def typed(content: Any, kinds: dict[str, Any]) -> dict[str, Any]:
+        given = fields.mapping(content, label)
+        for key, kind in kinds.items():
+            if not isinstance(given.get(key), kind):
+                raise ValueError(f"{label} is damaged: {key!r} is {given.get(key)!r:.60}.")
+        return {key: given.get(key) for key in kinds}
+
+    ours = typed(shallow_json(str(text), label), FIELDS)
+    # Each mention of a name would cost a copy of its column.
+    if len(set(map(str, ours["sampled"]))) < len(ours["sampled"]):
+        raise ValueError(f"{label} is damaged: 'sampled' repeats a name.")
+    return ours | {"settings": typed(ours["settings"], SETTINGS)}
 
 
 def our_stats(results: "Results") -> dict[str, np.ndarray]:

@@ -67,13 +67,17 @@ def stacked(
         found = [f"{name!r} has {shape}" for shape, name in shapes.items()]
         raise ValueError(f"All parameters need the same (chains, draws), but {listing(found)}.")
     ((chains, draws),) = shapes
-    if not chains * draws:
-        raise ValueError(f"There are no samples: {chains} chains of {draws} draws.")
+    require_samples(chains, draws)
     blocks = [values.reshape(chains, draws, -1).swapaxes(0, 1) for values in variables.values()]
     dtype = np.result_type(*{block.dtype for block in blocks})
     chain = np.concatenate(blocks, axis=2, out=np.empty((draws, chains, len(names)), dtype))
     _require_equal_lengths(chain)
     return {"chain": chain, "names": names, "arrays": worth_keeping(arrays)}
+
+
+def require_samples(chains: int, draws: int) -> None:
+    if not chains * draws:
+        raise ValueError(f"There are no samples: {chains} chains of {draws} draws.")
 
 
 def by_step(

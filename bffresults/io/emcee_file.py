@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import optional, quoted
 from .atomic import PathLike
-from .hdf5 import filled_file
+from .hdf5 import filled_file, require_written
 from .torch_file import UnreadableError
 
 ATTEMPTS, PAUSE = 20, 0.05
@@ -45,13 +45,16 @@ def _find_run(root: Any, group: str | None, h5py: Any) -> Any:
     def is_run(item: Any) -> bool:
         return isinstance(item, h5py.Group) and "iteration" in item.attrs and "chain" in item
 
-    def runs(parent: Any) -> list[Any]:
-        groups = (item for item in parent.values() if isinstance(item, h5py.Group))
-        return [run for item in groups for run in ([item] if is_run(item) else runs(item))]
+    def collect(_: str, item: Any) -> None:
+        if is_run(item):
+            found.append(item)
 
     if group is not None and is_run(root.get(group)):
         return root[group]
-    if not (found := runs(root)):
+    found: list[Any] = []
+    # This comes to each group once, however many links lead there.
+    root.visititems(collect)
+    if not found:
         hint = ". For ArviZ's data, use Results.from_arviz" * ("posterior" in root)
         raise UnreadableError(f"it holds no run of emcee, but {quoted(root) or 'nothing'}{hint}")
     if group is not None or len(found) > 1:
@@ -65,19 +68,28 @@ def _find_run(root: Any, group: str | None, h5py: Any) -> Any:
 def _read_run(run: Any) -> dict[str, Any]:
     # emcee makes room for all steps at the start. The rows after these are zeros.
     steps = int(run.attrs["iteration"])
-    if not steps:
+    if steps <= 0:
         raise UnreadableError("the sampler has saved no step yet")
     chain, log_prob = _rows(run["chain"], steps), _rows(run["log_prob"], steps)
     if any(values[-2:].any() and not values[-1].any() for values in (chain, log_prob)):
         raise OSError(f"step {steps} is counted, but not filled")
-    blobs = run["blobs"][:steps] if run.attrs.get("has_blobs") else None
+    blobs = None
+    if run.attrs.get("has_blobs"):
+        _require_steps(run["blobs"], steps)
+        blobs = run["blobs"][:steps]
     return {"chain": chain, "log_prob": log_prob, "blobs": blobs}
 
 
-def _rows(dataset: Any, steps: int) -> np.ndarray:
+def _require_steps(dataset: Any, steps: int) -> None:
     room, *shape = dataset.shape
     if room < steps:
         raise OSError(f"{dataset.name} has {room} of {steps} steps")
+    require_written(dataset, (steps, *shape))
+
+
+def _rows(dataset: Any, steps: int) -> np.ndarray:
+    _require_steps(dataset, steps)
+    shape = dataset.shape[1:]
     if steps * math.prod(shape) <= 2 * SLAB_VALUES or not (chunks := dataset.chunks):
         return np.asarray(dataset[:steps])
     values = np.empty((steps, *shape), dataset.dtype)

@@ -1,6 +1,7 @@
 """Helpers for the formats that build on HDF5."""
 
 import itertools
+import math
 import zlib
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..stats.workers import in_parallel
 from .atomic import PathLike
+from .oversize import MAX_PACKING
 from .torch_file import UnreadableError
 
 DEFLATE, SHUFFLE = 1, 2
@@ -21,6 +23,21 @@ def filled_file(path: PathLike) -> Path:
         if not stream.read(1):
             raise UnreadableError("the file is empty")
     return file
+
+
+def require_written(dataset: Any, shape: tuple[int, ...], share: float = 1) -> None:
+    """At least this share of ``shape``. HDF5 makes up the rest, however much is declared."""
+    size = dataset.dtype.itemsize
+    if chunk := dataset.chunks:
+        written = dataset.id.get_num_chunks() * math.prod(chunk) * size
+    else:
+        written = dataset.id.get_storage_size()
+    written = min(written, MAX_PACKING * dataset.file.id.get_filesize())
+    if share * (declared := math.prod(shape) * size) > written:
+        raise OSError(
+            f"{dataset.name} declares {declared:,} bytes in the shape {shape}, but at most "
+            f"{written:,} were written"
+        )
 
 
 def inflated(dataset: Any) -> np.ndarray | None:

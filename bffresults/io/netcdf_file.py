@@ -1,17 +1,20 @@
 """ArviZ's NetCDF files: a group for each of its datasets."""
 
 import io
+import math
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..errors import optional
 from .atomic import PathLike, replacing
-from .hdf5 import filled_file, inflated
+from .hdf5 import filled_file, inflated, require_written
 from .torch_file import UnreadableError
 
 PACKAGES = ("xarray", "h5netcdf", "h5py")
 PARALLEL_VALUES = 100_000
+# NetCDF allows gaps, which read as the fill value. A large variable must not be mostly gaps.
+SMALL_BYTES, WRITTEN_SHARE = 100_000, 0.1
 
 
 def read_netcdf(path: PathLike, wanted: Iterable[str]) -> dict[str, Any]:
@@ -46,7 +49,11 @@ def read_netcdf(path: PathLike, wanted: Iterable[str]) -> dict[str, Any]:
 
 
 def _values(variable: Any, stored: Any) -> Any:
-    is_large = stored.size > PARALLEL_VALUES and stored.shape == variable.shape
+    # Along an unlimited dimension, a variable is filled up to the length of the longest.
+    shape = tuple(map(int, variable.shape))
+    if math.prod(shape) * stored.dtype.itemsize > SMALL_BYTES:
+        require_written(stored, shape, WRITTEN_SHARE)
+    is_large = stored.size > PARALLEL_VALUES and stored.shape == shape
     values = inflated(stored) if is_large else None
     return variable[...] if values is None else values
 

@@ -33,7 +33,8 @@ def describe(
         texts = _texts(coords[dim][1]) if dim in coords else []
         return texts if len(set(texts)) == size else map(str, range(size))
 
-    places = itertools.product(*map(labels, dims, shape))
+    # Beside an empty axis, another may be of any length at no cost to the file.
+    places = itertools.product(*map(labels, dims, shape)) if all(shape) else ()
     return {
         "columns": [f"{name}[{','.join(place)}]" for place in places] if dims else [name],
         "shape": list(shape),

@@ -1,6 +1,8 @@
 """These run with ArviZ 0.x and with 1.x, whichever is installed."""
 
 import arviz
+import h5netcdf
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -243,3 +245,79 @@ def test_bad_data(posterior, tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match=f"run.nc: .*{cause}"):
             bff.Results.load(path)
+
+
+def declared(path, shape, **storage):
+    """A file whose variable ``x`` is yet to be written."""
+    with h5netcdf.File(path, "w") as root:
+        group = root.create_group("posterior")
+        group.dimensions = dict(zip(("chain", "draw", "k"), shape, strict=True))
+        group.create_variable("x", ("chain", "draw", "k"), float, **storage)
+    return path
+
+
+@pytest.mark.parametrize("storage", [{}, {"chunks": (1, 10, 10), "compression": "gzip"}])
+def test_a_variable_that_is_declared_but_not_written(storage, tmp_path):
+    path = declared(tmp_path / "run.nc", (4, 10**9, 10**6), **storage)
+    if storage:
+        with h5py.File(path, "a") as file:
+            file["posterior/x"][0, 0, 0] = 1
+    with pytest.raises(ValueError, match=r"run.nc: .*/posterior/x declares 32,000,000,000,000,000"):
+        bff.Results.load(path)
+
+
+def test_chunks_that_are_too_short_for_their_size(tmp_path):
+    path = declared(tmp_path / "run.nc", (4, 10**4, 10**3), chunks=(1, 10**4, 10**3), compression=1)
+    with h5py.File(path, "a") as file:
+        for chain in range(4):
+            file["posterior/x"].id.write_direct_chunk((chain, 0, 0), b"x")
+    with pytest.raises(ValueError, match=r"run.nc: .*/posterior/x declares 320,000,000"):
+        bff.Results.load(path)
+
+
+def test_an_unlimited_dimension_that_is_far_longer_than_its_variable(tmp_path):
+    path = declared(tmp_path / "run.nc", (4, None, 2))
+    with h5py.File(path, "a") as file:
+        file["posterior/draw"].resize((10**15,))
+    with pytest.raises(ValueError, match=r"run.nc: .*/posterior/x declares"):
+        bff.Results.load(path)
+
+
+def test_gaps_and_the_best_compression_are_no_damage(tmp_path):
+    path = declared(tmp_path / "run.nc", (4, 10**5, 2), chunks=(1, 10**5, 1), compression=9)
+    with h5py.File(path, "a") as file:
+        file["posterior/x"][..., 0] = 0
+    assert bff.Results.load(path).chain.shape == (10**5, 4, 2)
+
+
+def test_an_empty_axis_hides_no_huge_one(monkeypatch, posterior):
+    def counted(size):
+        assert size < 100
+        return range(size)
+
+    monkeypatch.setattr("bffresults.parameters.arrays.range", counted, raising=False)
+    hollow = (("chain", "draw", "none", "many"), np.empty((3, 50, 0, 10**12)))
+    assert from_arviz(posterior.assign(hollow=hollow)).names == from_arviz(posterior).names
+    with pytest.raises(ValueError, match="no samples: 4 chains of 0 draws"):
+        from_arviz(xarray.Dataset({"x": (("chain", "draw", "k"), np.empty((4, 0, 10**12)))}))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("{", "[" * 10**5, "nested more than 100 levels"),
+        ('"info": {', '"info": {"x": ' + "[" * 98 + "]" * 98 + ",", "nested more than 100 levels"),
+        ("{", "", "not valid JSON"),
+        ('"sampled"', '"other"', "'sampled' is None"),
+        ('"sampled": [', '"sampled": ["sigma O", ', "'sampled' repeats a name"),
+        ('"specs": {', '"specs": "other.yaml", "x": {', "'specs' is 'other.yaml'"),
+    ],
+    ids=["very deep", "deep", "cut", "missing", "repeated", "a path"],
+)
+def test_a_damaged_attribute_of_ours(old, new, cause, tmp_path):
+    rich_run().to_netcdf(tmp_path / "run.nc")
+    with h5py.File(tmp_path / "run.nc", "a") as file:
+        attrs = file["posterior"].attrs
+        attrs["bffresults"] = attrs["bffresults"].replace(old, new, 1)
+    with pytest.raises(ValueError, match=f"run.nc: .*attribute 'bffresults' .*{cause}"):
+        bff.Results.load(tmp_path / "run.nc")

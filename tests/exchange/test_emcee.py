@@ -61,7 +61,39 @@ def test_a_large_file(tmp_path, rng):
     chain = rng.standard_normal((1777, 50, 7))
     with h5py.File(backend.filename, "a") as file:
         file["mcmc/chain"][:1777], file["mcmc"].attrs["iteration"] = chain, 1777
+        file["mcmc/log_prob"][:1777] = -1
     np.testing.assert_array_equal(bff.Results.from_emcee(backend).chain, chain)
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "lzf"])
+def test_room_for_steps_that_were_never_taken_costs_nothing(compression, tmp_path):
+    backend = emcee.backends.HDFBackend(tmp_path / "run.h5", compression=compression)
+    sampler = sampled(lambda x: (0.0, 0.0), steps=5, backend=backend)
+    backend.grow(10**12, np.zeros(8))
+    np.testing.assert_array_equal(bff.Results.load(backend.filename).chain, sampler.get_chain())
+
+
+@pytest.mark.parametrize("name", ["iteration", "chain", "log_prob", "blobs"])
+def test_values_that_are_declared_but_not_written(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("bffresults.io.emcee_file.BUSY", 0)
+    backend = emcee.backends.HDFBackend(tmp_path / "run.h5")
+    sampled(lambda x: (-x @ x, 1.0), steps=3, backend=backend)
+    backend.grow(10**14, np.zeros(8))
+    with h5py.File(backend.filename, "a") as file:
+        if name == "iteration":
+            file["mcmc"].attrs[name] = 10**14
+        else:
+            del file["mcmc"][name]
+            file["mcmc"].create_dataset(name, (3, 8, 10**14), float)
+    with pytest.raises(ValueError, match=r"run.h5: .*declares .* bytes .* were written"):
+        bff.Results.load(backend.filename)
+
+
+def test_groups_that_link_to_themselves(tmp_path):
+    sampled(steps=3, backend=emcee.backends.HDFBackend(tmp_path / "run.h5"))
+    with h5py.File(tmp_path / "run.h5", "a") as file:
+        file["loop"] = file["/"]
+    assert len(bff.Results.load(tmp_path / "run.h5").chain) == 3
 
 
 def test_the_run_does_not_change_with_the_sampler():
