@@ -3,10 +3,10 @@
 The required fields are those that homodyne's users write. Ours come on top, under a version.
 """
 
-import json
 import math
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from ..display.table import json_text
 from ..errors import quoted
 from ..parameters import fields
 from .atomic import PathLike, replacing
+from .oversize import MAX_PACKING, shallow_json
 
 NUMBERS_FILE, ARRAYS_FILE = "nlsq_result.json", "nlsq_arrays.npz"
 VERSION_KEY, VERSION = "bffresults_fit_format", 1
@@ -80,10 +81,8 @@ def read_fit(folder: PathLike) -> dict[str, Any]:
 
 
 def _read_numbers(path: Path) -> Mapping[str, Any]:
-    try:
-        numbers = fields.mapping(json.loads(path.read_bytes(), object_pairs_hook=_once), path.name)
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise ValueError(f"{path.name} is not valid JSON: {error}.") from None
+    content = shallow_json(path.read_bytes(), path.name, object_pairs_hook=_once)
+    numbers = fields.mapping(content, path.name)
     if _number(numbers.get(VERSION_KEY, VERSION), VERSION_KEY) != VERSION:
         raise ValueError(
             f"its format is {numbers[VERSION_KEY]!r}, and this release reads up to {VERSION}. "
@@ -98,9 +97,9 @@ def _read_numbers(path: Path) -> Mapping[str, Any]:
 
 
 def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    keys = [key for key, _ in pairs]
-    if len(found := dict(pairs)) < len(keys):
-        raise ValueError(f"{max(keys, key=keys.count)!r} is given twice in {NUMBERS_FILE}.")
+    if len(found := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"{key!r} is given twice in {NUMBERS_FILE}.")
     return found
 
 
@@ -108,10 +107,9 @@ def _read_arrays(path: Path, is_ours: bool) -> dict[str, np.ndarray]:
     required = {"parameters": ("p",), "uncertainties": ("p",), "covariance": ("p", "p")}
     shapes: dict[str, Any] = {**required, **(OUR_ARRAYS if is_ours else {})}
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-            arrays = {
-                key: file[key].astype(float, casting="same_kind") for key in shapes if key in file
-            }
+        with zipfile.ZipFile(path) as archive:
+            present = [key for key in shapes if f"{key}.npy" in archive.namelist()]
+            arrays = {key: _read_array(archive, key, path.stat().st_size) for key in present}
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise ValueError(f"{path.name} is damaged, or is no NumPy archive: {error}.") from None
     except (ValueError, TypeError):
@@ -129,6 +127,23 @@ def _read_arrays(path: Path, is_ours: bool) -> dict[str, np.ndarray]:
                 f"{key!r} in {path.name} has the shape {array.shape}, for {count} parameters."
             )
     return arrays
+
+
+def _read_array(archive: zipfile.ZipFile, key: str, archive_size: int) -> np.ndarray:
+    """NumPy makes room for what the header declares, before it reads any data."""
+    member, npy = archive.getinfo(f"{key}.npy"), np.lib.format
+    with archive.open(member) as stream:
+        is_first = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+        # The size of a member is only declared too, and an empty axis hides the others' lengths.
+        if not dtype.hasobject and (
+            math.prod(shape) * dtype.itemsize > member.file_size
+            or math.prod(filter(None, shape)) * dtype.itemsize > MAX_PACKING * archive_size
+        ):
+            raise zipfile.BadZipFile(f"{key!r} declares the shape {shape}, but holds less")
+        stream.seek(0)
+        return npy.read_array(stream).astype(float, casting="same_kind")
 
 
 def _number(value: Any, key: str) -> float:

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -148,3 +149,31 @@ def test_a_full_disk_leaves_both_old_files(tmp_path, monkeypatch):
         bff.fit(line, X, Y, [1, 1]).save(tmp_path)
     assert_same(bff.FitResult.load(tmp_path), old)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("depth", [100, 100_000])
+def test_deeply_nested_json(tmp_path, depth):
+    path = homodyne_folder(tmp_path) / "nlsq_result.json"
+    path.write_text(path.read_text().replace("{", '{"x": ' + "[" * depth + "]" * depth + ","))
+    with pytest.raises(ValueError, match=r"nlsq_result.json is nested more than 100 levels"):
+        bff.FitResult.load(tmp_path)
+
+
+@pytest.mark.parametrize("shape", [(10**8, 10**8), (20, 20), (10**12, 0)])
+@pytest.mark.parametrize("version", ["1_0", "2_0"])
+def test_an_array_that_is_only_declared(tmp_path, shape, version):
+    path = homodyne_folder(tmp_path) / "nlsq_arrays.npz"
+    with zipfile.ZipFile(path, "w") as archive, archive.open("covariance.npy", "w") as stream:
+        write_header = getattr(np.lib.format, f"write_array_header_{version}")
+        write_header(stream, {"descr": "<f8", "fortran_order": False, "shape": shape})
+    with pytest.raises(ValueError, match=r"nlsq_arrays.npz .*'covariance' declares the shape"):
+        bff.FitResult.load(tmp_path)
+
+
+def test_compressed_arrays(tmp_path):
+    residuals = np.zeros(10**6)
+    bff.fit(line, X, LINE_Y, [1, 1]).save(tmp_path)
+    with np.load(tmp_path / "nlsq_arrays.npz") as file:
+        arrays = {**file, "residuals": residuals}
+    np.savez_compressed(tmp_path / "nlsq_arrays.npz", **arrays)
+    assert_equal(bff.FitResult.load(tmp_path).residuals, residuals)
