@@ -1,5 +1,6 @@
 """One chain in CmdStan's CSV: settings in comments, a row of names, and a row for each draw."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,9 @@ COMMENT = ("#", '"#')
 SETTING = re.compile(r"#\s*(\w+)\s*=\s*([^\s,;]*)")
 # Columns that only a table of several chains has, as cmdstanpy and R's posterior write it.
 STACKED = {"chain__", ".chain"}
+# Stan counts in 32 bits. Indices that multiply to more take at least 11 characters.
+MAX_COUNT, LONG_INDICES = 2**31 - 1, re.compile(r"\.[.\d]{10,}")
+LEAST = {"num_samples": 0, "num_warmup": 0, "thin": 1}
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ def read_cmdstan(path: PathLike) -> StanChain:
         settings.setdefault(match[1], match[2])
     columns = [name.strip('" ') for name in lines[header].split(",")]
     _require_mcmc(settings, columns)
+    _require_possible_counts(settings, columns)
 
     warmup = _warmup_rows(settings, columns, lines, header, rows)
     if rows and len(rows) <= warmup:
@@ -74,6 +79,17 @@ def _require_mcmc(settings: dict[str, str], columns: list[str]) -> None:
         raise UnreadableError(
             "it is a diagnostic file, whose values are unconstrained. Pass the output file"
         )
+
+
+def _require_possible_counts(settings: dict[str, str], columns: list[str]) -> None:
+    for key, least in LEAST.items():
+        if (text := settings.get(key, "")).isdecimal() and not least <= float(text) <= MAX_COUNT:
+            raise UnreadableError(f"its {key} is {text:.30}, outside {least} to {MAX_COUNT:,}")
+    for name in filter(LONG_INDICES.search, columns):
+        if math.prod(map(float, re.findall(r"\.(\d+)", name))) > MAX_COUNT:
+            raise UnreadableError(
+                f"its column {name[:60]!r} declares an array of more than {MAX_COUNT:,} values"
+            )
 
 
 def _warmup_rows(

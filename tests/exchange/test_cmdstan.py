@@ -147,6 +147,10 @@ def test_a_half_written_row_is_never_read_as_a_number(write, cut):
         (CLEAN.replace("b.1,b.2", "p_a,g_a"), "diagnostic file"),
         (CLEAN.replace("b.2", "chain__"), "several chains"),
         (CLEAN + CLEAN, "a second chain begins in line 23"),
+        (CLEAN.replace("b.2", "x.1000000000.1000000000"), "'x.1000000000.1000000000' declares"),
+        (CLEAN.replace("b.2", "x.2000.2000.2000"), "more than 2,147,483,647 values"),
+        (CLEAN.replace("samples = 5", f"samples = {10**15}"), f"num_samples is {10**15}, outside"),
+        (CLEAN.replace("thin = 2", "thin = 0"), "thin is 0, outside 1 to"),
         ("\x1f\x08\0binary", "not UTF-8 text"),
     ],
 )
@@ -190,3 +194,9 @@ def test_complex_numbers_and_tuples(write):
     run = bff.Results.load(write(f"lp__,accept_stat__,{columns}\n-1,1,1,2,3,4,5,6,7\n"))
     assert run.names == ("z[real]", "z[imag]", "t:1", "t:2[1]", "t:2[2]", "u[1:1]", "u[1:2,1]")
     assert bff.Results.from_arviz(run.to_arviz()).map == run.map
+
+
+def test_only_the_rows_and_columns_that_are_there_take_memory(write):
+    text = CLEAN.replace("samples = 5", "samples = 2147483647").replace("b.2", "x.40000.50000")
+    run = bff.Results.load(write(text))
+    assert (run.names, run.chain.shape) == (("a", "b[1]", "x[40000,50000]"), (3, 1, 3))
