@@ -43,7 +43,10 @@ def own_names(sampler: Any) -> dict[str, Any]:
         for name, place in places.items()
         for column, label in zip(np.ravel(place), arrays[name]["columns"], strict=True)
     }
-    return {"names": [names[column] for column in sorted(names)], "arrays": worth_keeping(arrays)}
+    # Names may share a column. It takes the last, and an array that loses one is dissolved.
+    labels = set(names.values())
+    whole = {name: array for name, array in arrays.items() if labels.issuperset(array["columns"])}
+    return {"names": [names[column] for column in sorted(names)], "arrays": worth_keeping(whole)}
 
 
 def _in_memory(source: Any) -> dict[str, Any]:
@@ -59,12 +62,21 @@ def _in_memory(source: Any) -> dict[str, Any]:
     }
 
 
+def _unboxed(values: np.ndarray) -> np.ndarray:
+    """emcee's manual has None where the log probability is -inf, which can make all objects."""
+    with contextlib.suppress(ValueError, TypeError):  # arrays of several lengths, or no numbers
+        if values.dtype == object:
+            values = np.array(values.tolist())
+        if values.dtype == object:
+            values = values.astype(float)
+    return values
+
+
 def _blobs(blobs: np.ndarray | None) -> dict[str, np.ndarray]:
     if blobs is None:
         return {}
     named = {name: blobs[name] for name in blobs.dtype.names or ()} or {"blobs": blobs}
-    with contextlib.suppress(ValueError):  # the objects may be arrays of several lengths
-        named |= {k: np.array(v.tolist()) for k, v in named.items() if v.dtype == object}
+    named = {name: _unboxed(values) for name, values in named.items()}
     if others := [name for name, values in named.items() if values.dtype.kind not in "fiub"]:
         text = f"The blobs {quoted(others)} are not numbers, and are left out."
         warnings.warn(text, BffResultsWarning, stacklevel=4)

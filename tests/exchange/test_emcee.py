@@ -110,6 +110,21 @@ def test_the_samplers_names():
     assert bff.Results.from_emcee(sampler).names == ("z", "y", "x")
 
 
+def test_names_that_share_a_column():
+    sampler = sampled(lambda p: -p["a"] @ p["a"], parameter_names={"a": [0, 1], "b": [1, 2]})
+    run = bff.Results.from_emcee(sampler)
+    assert (run.names, run["b"].shape) == (("a[0]", "b[0]", "b[1]"), (240, 2))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:emcee")
+def test_blobs_that_are_none_outside_the_prior():
+    sampler = sampled(lambda x: (-x @ x, x[1]) if x[0] < 0 else (-np.inf, None))
+    blobs, is_inside = sampler.get_blobs(), np.isfinite(sampler.get_log_prob())
+    assert (blobs.dtype, is_inside.all()) == (object, False)
+    expected = np.where(is_inside, sampler.get_chain()[..., 1], np.nan)
+    np.testing.assert_array_equal(bff.Results.from_emcee(sampler).sample_stats["blobs"], expected)
+
+
 def test_blobs_that_are_not_numbers():
     sampler = sampled(lambda x: (-x @ x, 1.0, "a"), blobs_dtype=[("n", float), ("tag", "S3")])
     with pytest.warns(bff.BffResultsWarning, match="'tag' are not numbers"):
