@@ -65,8 +65,9 @@ def arviz_arguments(groups: Mapping[str, Any], wanted: Iterable[str] | None) -> 
         found, unread = _sampled(recorded, recorded.data_vars)
         stats = {renamed.get(name, name): data.values for name, data in found.items()}
     log_prob = stats.pop("lp", None)
-    if log_prob is not None and recorded is not None and _holds_potential_energy(recorded.attrs):
-        log_prob = -log_prob
+    if log_prob is not None and recorded is not None:
+        is_pymcs = _is_pymcs_numpyro(posterior.attrs) and not _falls_with_energy(log_prob, stats)
+        log_prob = -log_prob if is_pymcs or _holds_potential_energy(recorded.attrs) else log_prob
     arguments |= by_step(log_prob, stats, chains, draws)
     if ours:
         arguments = restored(arguments, ours, np.asarray(posterior["draw"]))
@@ -112,6 +113,20 @@ def _at_the_same_draws(recorded: Any, posterior: Any) -> Any:
         return recorded.sel(labels) if labels else recorded
     except KeyError:
         raise ValueError("sample_stats lacks some chains or draws of the posterior.") from None
+
+
+def _is_pymcs_numpyro(attrs: Mapping[str, Any]) -> bool:
+    """PyMC converts these runs itself, and stores the potential energy whatever ArviZ's version."""
+    return attrs.get("inference_library") == "numpyro" and "sampling_time" in attrs
+
+
+def _falls_with_energy(values: np.ndarray, stats: Mapping[str, np.ndarray]) -> bool:
+    """A true log probability falls as the energy rises: PyMC or its user may have mended it."""
+    energy = stats.get("energy")
+    if energy is None or energy.shape != values.shape:
+        return False
+    with np.errstate(invalid="ignore"):
+        return bool(((values - values.mean()) * (energy - energy.mean())).sum() < 0)
 
 
 def _holds_potential_energy(attrs: Mapping[str, Any]) -> bool:

@@ -214,6 +214,19 @@ def test_numpyros_lp_was_the_potential_energy(posterior, stats, attrs, sign):
     np.testing.assert_array_equal(run.log_prob, stats.lp.T)
 
 
+@pytest.mark.parametrize(
+    ("library", "sign", "has_energy"),
+    [("numpyro", -1, True), ("numpyro", -1, False), ("numpyro", 1, True), ("blackjax", 1, False)],
+)
+def test_pymc_stores_numpyros_potential_energy(posterior, stats, rng, library, sign, has_energy):
+    recorded = stats.assign(lp=sign * stats.lp).assign_attrs(arviz_version="0.23.4")
+    if has_energy:
+        recorded["energy"] = rng.exponential(size=stats.lp.shape) - stats.lp
+    marked = posterior.assign_attrs(inference_library=library, sampling_time=1.5)
+    run = from_arviz(tree_of(posterior=marked, sample_stats=recorded))
+    np.testing.assert_array_equal(run.log_prob, stats.lp.T)
+
+
 def test_dimensions_in_another_order_and_variables_that_are_no_samples(posterior):
     expected = from_arviz(posterior).summary()
     odd = posterior.transpose("school", "draw", "day", "chain", "q").assign(fixed=("q", [1, 2, 3]))
