@@ -26,6 +26,10 @@ class ConvergenceMonitor:
     A check is due from 20 steps on, whenever the chain has grown by 10 %. It passes if the largest
     R-hat is below ``rhat_tol`` and the smallest bulk or tail ESS is at least ``ess_min``. Two
     passes in a row end the run. All checks together go through at most 11 times the final chain.
+
+    Attributes:
+        rhat_tol: the limit of R-hat.
+        ess_min: the least ESS that passes.
     """
 
     def __init__(
@@ -65,6 +69,7 @@ class ConvergenceMonitor:
 
     @property
     def converged(self) -> bool:
+        """Whether the last two checks passed."""
         return self._passes >= PASSES
 
     @property

@@ -27,8 +27,11 @@ class Problem(str):
     """A sentence that also tells its ``kind``, and the ``names`` and ``walkers`` it concerns."""
 
     kind: str
+    """What is wrong, such as ``stuck`` or ``too_short``."""
     names: tuple[str, ...]
+    """The parameters concerned."""
     walkers: tuple[int, ...]
+    """The walkers concerned, counted from 0."""
     finding: str
     """The sentence without its advice."""
 
@@ -36,12 +39,14 @@ class Problem(str):
     def of(
         cls, kind: str, text: str, names: Any = (), walkers: Any = (), advice: str = ""
     ) -> "Problem":
+        """From the finding in ``text``, and the advice that follows it."""
         problem = cls(f"{text} {advice}".rstrip())
         problem.kind, problem.names, problem.walkers = kind, tuple(names), tuple(map(int, walkers))
         problem.finding = text
         return problem
 
     def advising(self, advice: str) -> "Problem":
+        """The same finding with other advice."""
         return self.of(self.kind, self.finding, self.names, self.walkers, advice)
 
 
@@ -62,14 +67,17 @@ class Verdict:
 
     @property
     def status(self) -> str:
+        """The ``kind`` of the gravest problem, or ``converged``."""
         return self.problems[0].kind if self.problems else CONVERGED
 
     @property
     def headline(self) -> str:
+        """The status as a sentence."""
         return HEADLINES.get(self.status, "Converged.")
 
     @property
     def text(self) -> str:
+        """As printed, with the headline and measures, then a line for each problem and note."""
         return "\n".join([self._opening, *(f"- {item}" for item in self._items)])
 
     @property
@@ -81,6 +89,7 @@ class Verdict:
         return [*self.problems, *(f"Note: {note}" for note in self.notes)]
 
     def to_dict(self) -> dict[str, Any]:
+        """The verdict as plain data, for JSON or YAML."""
         return {
             "converged": bool(self),
             "status": self.status,

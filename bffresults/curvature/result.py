@@ -46,6 +46,7 @@ class Uncertainty(dict[str, Tensor]):
 
     @cached_property
     def correlation(self) -> Tensor | None:
+        """From ``covariance``; None without it."""
         return None if self.covariance is None else summaries.correlation(self.covariance)
 
     def summary(self) -> Table:

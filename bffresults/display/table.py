@@ -45,14 +45,17 @@ class Table(dict[Any, Row]):
         cell_format: CellFormat = _four_digits,
         index_name: str = "name",
     ) -> "Table":
+        """From a row of values for each name. ``cell_format(row, column)`` gives a cell's text."""
         named = (dict(zip(columns, row, strict=True)) for row in rows)
         return cls(zip(names, named, strict=True), cell_format, index_name)
 
     @property
     def columns(self) -> list[str]:
+        """The columns' names, in order."""
         return list(dict.fromkeys(column for row in self.values() for column in row))
 
     def head(self, count: int) -> "Table":
+        """The first ``count`` rows."""
         return Table(islice(self.items(), count), self._cell_format, self._index_name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -82,6 +85,7 @@ class Table(dict[Any, Row]):
         )
 
     def to_markdown(self, path: PathLike | None = None) -> str:
+        """A pipe table, rounded as in print."""
         header, *rows = _aligned(self._cells(escape.markdown))
         dashes = ["-" * max(len(cell) - 1, 1) for cell in header]
         rule = [":" + dashes[0], *(dash + ":" for dash in dashes[1:])]

@@ -45,27 +45,35 @@ class FitResult:
     """
 
     names: tuple[str, ...]
+    """The parameters' names, in the model's order."""
     parameters: np.ndarray
+    """The best values."""
     uncertainties: np.ndarray
     """Infinite for a parameter that the data do not determine, and zero for a fixed one."""
     covariance: np.ndarray
+    """(JᵀWJ)⁻¹. Without sigma, (JᵀJ)⁻¹ times the variance of the residuals."""
     chi_squared: float
+    """The sum of the squared ``residuals``."""
     reduced_chi_squared: float
+    """χ² over ``dof``."""
     convergence_status: str
     """``converged``, ``max_iter`` or ``failed``."""
     execution_time: float
+    """In seconds."""
     dof: int | None
     """The points, less the directions that they determine."""
     has_sigma: bool
+    """Whether the points came with standard deviations."""
     condition_number: float
     """Of the covariance."""
     scaled_condition_number: float
     """The same once the parameters' units are scaled out."""
     iterations: int | None = None
+    """How many Jacobians were computed."""
     residuals: np.ndarray | None = None
     """(y − model) / sigma, in y's shape."""
     bounds: np.ndarray | None = None
-    """``(len(names), 2)``"""
+    """The lower and the upper bound of each parameter, as ``(len(names), 2)``."""
     _rounding: float = 0
     """The norm of the residuals that rounding alone causes."""
     _factor: np.ndarray | None = None
@@ -116,6 +124,7 @@ class FitResult:
 
     @property
     def success(self) -> bool:
+        """Whether the status is ``converged``."""
         return self.convergence_status == "converged"
 
     @property
@@ -133,6 +142,7 @@ class FitResult:
 
     @cached_property
     def correlation(self) -> np.ndarray:
+        """The covariance with the uncertainties scaled out."""
         return read_only(correlation_of(self.covariance))
 
     def summary(self) -> Table:

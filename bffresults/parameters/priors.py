@@ -20,9 +20,13 @@ class Prior:
     """``normal`` with mean a and standard deviation b, or ``uniform`` from a to b."""
 
     kind: str
+    """``normal`` or ``uniform``."""
     a: float
+    """The mean, or the lower end."""
     b: float
+    """The standard deviation, or the upper end."""
     name: str | None = None
+    """The name of its column."""
 
     def __post_init__(self) -> None:
         kind = str(self.kind).lower()
@@ -38,6 +42,7 @@ class Prior:
 
     @property
     def mean(self) -> float:
+        """For a uniform prior, the midpoint."""
         return self.a if self.kind == "normal" else (self.a + self.b) / 2
 
     @property
@@ -47,23 +52,30 @@ class Prior:
 
     @property
     def distribution(self) -> torch.distributions.Distribution:
+        """The same prior as a torch distribution."""
         family = (
             torch.distributions.Normal if self.kind == "normal" else torch.distributions.Uniform
         )
         return family(self.a, self.b, validate_args=False)
 
     def log_prob(self, values: Tensor) -> Tensor:
+        """The log density of each value; −∞ outside a uniform prior."""
         if self.kind == "normal":
             return -0.5 * ((values - self.a) / self.b) ** 2 - math.log(self.b * math.sqrt(math.tau))
         inside = (values >= self.a) & (values <= self.b)
         return torch.full_like(values, -math.log(self.b - self.a)).where(inside, -math.inf)
 
     def to_dict(self) -> dict[str, Any]:
+        """``kind``, ``a``, ``b``, and the ``name`` if there is one."""
         return {key: value for key, value in vars(self).items() if value is not None}
 
 
 class Priors(Sequence[Prior]):
-    """One ``Prior`` for each column of the chain. Takes ours, BFF's, or their dicts."""
+    """One ``Prior`` for each column of the chain. Takes ours, BFF's, or their dicts.
+
+    Attributes:
+        items: the priors, as a tuple.
+    """
 
     def __init__(self, items: Iterable[Any] = ()) -> None:
         records = (item.to_dict() if hasattr(item, "to_dict") else item for item in items)
@@ -74,6 +86,7 @@ class Priors(Sequence[Prior]):
 
     @classmethod
     def from_dicts(cls, records: Iterable[Mapping[str, Any]]) -> "Priors":
+        """From what ``to_dicts`` gives."""
         return cls(records)
 
     @classmethod
@@ -101,18 +114,22 @@ class Priors(Sequence[Prior]):
 
     @property
     def names(self) -> list[str]:
+        """Each prior's name, or ``theta_<index>`` if it has none."""
         return [prior.name or f"theta_{index}" for index, prior in enumerate(self)]
 
     @property
     def means(self) -> np.ndarray:
+        """Each prior's mean."""
         return np.array([prior.mean for prior in self])
 
     @property
     def scales(self) -> np.ndarray:
+        """Each prior's standard deviation."""
         return np.array([prior.scale for prior in self])
 
     @property
     def distributions(self) -> list[torch.distributions.Distribution]:
+        """Each prior as a torch distribution."""
         return [prior.distribution for prior in self]
 
     def log_prob(self, theta: Any) -> Any:
@@ -125,6 +142,7 @@ class Priors(Sequence[Prior]):
         return sum(prior.log_prob(rows[..., index]) for index, prior in enumerate(self))
 
     def to_dicts(self) -> list[dict[str, Any]]:
+        """Each prior as plain data."""
         return [prior.to_dict() for prior in self]
 
     @overload

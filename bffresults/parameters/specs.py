@@ -18,8 +18,16 @@ from .constraints import ChargeConstraint, solve
 class Specs:
     """Bounds and charge constraints, from a mapping, a ``specs.yaml`` or BFF's ``Specs``.
 
-    ``names`` and ``explicit_names`` are sorted; ``implicit_names`` follow the constraints.
     The implicit charges are ``weights @ explicit + offsets``.
+
+    Attributes:
+        names: every parameter, sorted.
+        explicit_names: those that are sampled, sorted.
+        implicit_names: the charges that the constraints determine, in the constraints' order.
+        charge_constraints: each with its ``selection``, ``target``, ``scope``, ``implicit``,
+            ``coefficients`` and ``fixed_charge``.
+        weights: ``(len(implicit_names), len(explicit_names))``.
+        offsets: the implicit charges where all explicit values are zero.
     """
 
     def __init__(self, source: Any) -> None:
@@ -36,6 +44,7 @@ class Specs:
 
     @classmethod
     def load(cls, source: PathLike) -> "Specs":
+        """Open a ``specs.yaml``."""
         return cls(source)
 
     def _read(self, content: Any) -> None:
@@ -76,11 +85,12 @@ class Specs:
 
     @property
     def bounds(self) -> dict[str, tuple[float, float]]:
+        """name → (lower, upper)."""
         return dict(self._bounds)
 
     @property
     def explicit_bounds(self) -> np.ndarray:
-        """``(len(explicit_names), 2)``"""
+        """The lower and the upper bounds, as ``(len(explicit_names), 2)``."""
         return np.array([self._bounds[name] for name in self.explicit_names]).reshape(-1, 2)
 
     def implicit_values(self, explicit: Tensor) -> Tensor:
@@ -140,12 +150,14 @@ class Specs:
         return dict(zip(self.names, map(float, values), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
+        """The content of a ``specs.yaml``, as plain data."""
         return {
             "bounds": {name: list(ends) for name, ends in self._bounds.items()},
             "charge_constraints": [constraint.to_dict() for constraint in self.charge_constraints],
         }
 
     def write(self, fn_out: PathLike) -> None:
+        """Write a ``specs.yaml``."""
         write_yaml(fn_out, self.to_dict())
 
     def __eq__(self, other: object) -> bool:
