@@ -1,5 +1,7 @@
-"""The examples in the README and the manual run as written, and their links lead somewhere."""
+"""The examples in the README, the manual and the docstrings run, and links lead somewhere."""
 
+import doctest
+import importlib
 import os
 import re
 import shutil
@@ -15,6 +17,11 @@ import bffresults as bff
 from tests.helpers import EXAMPLE, ROOT, water_specs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODULES_WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted((ROOT / "bffresults").rglob("*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
 
 
 def blocks(page, language):
@@ -34,6 +41,24 @@ def test_python_examples_run_and_print_what_is_shown(page, folder, capsys):
     exec("\n".join(blocks(page, "python")), {})
     printed = capsys.readouterr().out
     assert all(shown in printed for shown in blocks(page, "text"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_is_in_a_block_that_no_test_reads(page):
+    # The README's shell commands make an environment and run these very tests.
+    elsewhere = {"README.md": {"sh"}, "command-line.md": {"sh"}, "files.md": {"yaml"}}
+    known = {"{toctree}", "{eval-rst}", *elsewhere.get(page.name, ())}
+    if blocks(page, "python"):
+        known |= {"python", "text"}
+    fences = re.findall(r"^ *(?:```|~~~)(.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    assert set(fences[::2]) <= known
+
+
+@pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(importlib.import_module(module), verbose=False)
+    assert attempted
+    assert not failed
 
 
 def test_shell_examples(folder):
