@@ -1,7 +1,7 @@
 """Time uncertainty() beside torch.func.hessian and curvlinops.
 
 pip install --no-deps curvlinops-for-pytorch einops einconv linear_operator
-python -m benchmarks.curvature [--device cuda]
+python -m benchmarks.curvature [--device cuda] [--only TEXT]
 
 Without --no-deps, curvlinops brings torchvision and another build of torch.
 """
@@ -11,8 +11,8 @@ import torch
 
 import bffresults as bff
 
-from .hessians import deconvolution
-from .speed import command_line, print_table, race
+from . import timing
+from .hessians import chain_of_springs, deconvolution
 
 
 def logistic(size, points):
@@ -24,13 +24,6 @@ def logistic(size, points):
         return torch.nn.functional.logsigmoid(features @ weights).sum() - weights @ weights / 2
 
     return log_prob, features.new_zeros(size)
-
-
-def chain_of_springs(size):
-    def log_prob(x):
-        return -(x.diff().cosh().sum() + x.square().sum())
-
-    return log_prob, torch.zeros(size, dtype=torch.float64)
 
 
 def image(shape, dtype=torch.float64):
@@ -82,34 +75,35 @@ def stochastic(log_prob, point):
     }
 
 
-def finished(tasks, device):
-    """A GPU works on after a call returns."""
-    wait = torch.cuda.synchronize if device != "cpu" else lambda: None
-    return {name: lambda task=task: (task(), wait()) for name, task in tasks.items()}
+EXACT = {
+    "logistic, 5 of 200 points": (logistic, 5, 200),
+    "logistic, 100 of 10,000 points": (logistic, 100, 10_000),
+    "logistic, 1,000 of 4,000 points": (logistic, 1000, 4000),
+    "springs, 300": (chain_of_springs, 300),
+    "springs, 3,000": (chain_of_springs, 3000),
+    "deconvolution, 40 × 50": (image, (40, 50)),
+}
+STOCHASTIC = {
+    "logistic, 1,000 of 4,000 points": (logistic, 1000, 4000),
+    "springs, 10,000": (chain_of_springs, 10_000),
+    "springs, 1,000,000": (chain_of_springs, 1_000_000),
+    "deconvolution, 150 × 200": (image, (150, 200)),
+    "deconvolution, 1,000 × 1,000, float32": (image, (1000, 1000), torch.float32),
+}
 
 
 def main():
-    device = command_line(__doc__).parse_args().device
-    torch.manual_seed(0)
-    with torch.device(device):
-        small = {
-            "logistic, 5 of 200 points": logistic(5, 200),
-            "logistic, 100 of 10,000 points": logistic(100, 10_000),
-            "logistic, 1,000 of 4,000 points": logistic(1000, 4000),
-            "springs, 300": chain_of_springs(300),
-            "springs, 3,000": chain_of_springs(3000),
-            "deconvolution, 40 × 50": image((40, 50)),
-        }
-        large = {
-            "logistic, 1,000 of 4,000 points": logistic(1000, 4000),
-            "springs, 10,000": chain_of_springs(10_000),
-            "springs, 1,000,000": chain_of_springs(1_000_000),
-            "deconvolution, 150 × 200": image((150, 200)),
-            "deconvolution, 1,000 × 1,000, float32": image((1000, 1000), torch.float32),
-        }
-    for tasks, problems in ((exact, small), (stochastic, large)):
-        rows = {name: race(finished(tasks(*case), device)) for name, case in problems.items()}
-        print_table(rows, ["torch", "curvlinops-for-pytorch"], device)
+    options = timing.command_line(__doc__).parse_args()
+    (wanted,) = timing.chosen(options.only, EXACT | STOCHASTIC)
+    timing.print_setting(["torch", "curvlinops-for-pytorch"], options.device)
+    for tasks, problems in ((exact, EXACT), (stochastic, STOCHASTIC)):
+        rows = {}
+        for name, (make, *size) in timing.progress({n: wanted[n] for n in problems if n in wanted}):
+            torch.manual_seed(0)
+            with torch.device(options.device):
+                problem = make(*size)
+            rows[name] = timing.race(tasks(*problem))
+        timing.print_table(rows)
 
 
 if __name__ == "__main__":

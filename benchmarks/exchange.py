@@ -1,6 +1,6 @@
-"""Time the readers, and the work after a run, beside ArviZ and emcee.
+"""Time the readers beside those of ArviZ and emcee.
 
-python -m benchmarks.exchange [--calls]
+python -m benchmarks.exchange [--only TEXT]
 """
 
 import tempfile
@@ -13,8 +13,8 @@ import numpy as np
 
 import bffresults as bff
 
-from .speed import command_line, print_table, race
-from .workloads import REFERENCE, autoregressive, metropolis
+from . import timing
+from .workloads import autoregressive, metropolis
 
 STAN_STATS = "lp__,accept_stat__,stepsize__,treedepth__,n_leapfrog__,divergent__,energy__"
 STAN_HEADER = """\
@@ -84,35 +84,15 @@ FILES = {
 }
 
 
-def monitored(chain, log_prob, device):
-    monitor = bff.ConvergenceMonitor(ess_min=1e12, device=device)
-    for steps in range(1, len(chain) + 1):
-        monitor.update(chain[:steps], log_prob[:steps])
-
-
-def calls(chain, log_prob, device):
-    run, other = (bff.Results(sign * chain, log_prob, device=device) for sign in (1, -1))
-    return {
-        "select": lambda: run.select(100, 2, slice(1, None)),
-        "auto": lambda: run.select("auto"),
-        "concat": lambda: bff.Results.concat([run, other]),
-        "compare": lambda: bff.compare(run, other),
-        "autocorr_time": run.autocorr_time,
-        "emcee's": lambda: emcee.autocorr.integrated_time(chain, tol=0),
-        "monitor": lambda: monitored(chain, log_prob, device),
-        "one check": lambda: bff.diagnose(chain, log_prob, device=device),
-    }
-
-
 def main():
-    options, rows = command_line(__doc__).parse_args(), {}
-    if options.calls:
-        rows = {name: race(calls(*make(), options.device)) for name, make in REFERENCE.items()}
-    for name, (write, *size) in {} if options.calls else FILES.items():
+    (files,) = timing.chosen(timing.command_line(__doc__, device=None).parse_args().only, FILES)
+    rows = {}
+    for name, (write, *size) in timing.progress(files):
         with tempfile.TemporaryDirectory() as folder:
-            row = race(dict(zip(("bffresults", "peer"), write(Path(folder), *size), strict=True)))
-        rows[name] = row | {"speed-up": row["peer"] / row["bffresults"]}
-    print_table(rows, ("torch", "arviz", "emcee", "h5py", "pyarrow", "xarray"), options.device)
+            ours, peer = write(Path(folder), *size)
+            rows[name] = timing.with_speed_up(timing.race({timing.OURS: ours, "peer": peer}))
+    timing.print_setting(("torch", "arviz", "emcee", "h5py", "pyarrow", "xarray"))
+    timing.print_table(rows)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,15 @@ def deconvolution(shape, blur=1.5, ridge=1e-2, decades=4, dtype=torch.float64, s
     return Known(log_prob, torch.zeros_like(units), spectrum.mean() * units**2, marginals)
 
 
+def chain_of_springs(size):
+    """The log probability and its peak."""
+
+    def log_prob(x):
+        return -(x.diff().cosh().sum() + x.square().sum())
+
+    return log_prob, torch.zeros(size, dtype=torch.float64)
+
+
 def hutchinson(matrix, count, rng):
     probes = rng.choice([-1.0, 1.0], (count, len(matrix)))
     return (probes * (probes @ matrix)).mean(0)

@@ -4,6 +4,8 @@ import numpy as np
 
 import bffresults as bff
 
+CHARGE_WIDTH = 0.02
+
 
 def run_with_qois(states, likelihoods, priors=None, walkers=20, stored=10_000, **options):
     """``likelihoods`` are functions of the states, kept at a random choice of them."""
@@ -40,6 +42,41 @@ def gaussian_run(hessians, centres=None, prior_std=1.0, phi=0.0, seed=0, size=20
     run = run_with_qois(states, likelihoods, [bff.Prior("normal", 0, prior_std)] * dim, **options)
     shares = [np.diag(covariance @ h @ covariance) / np.diag(covariance) for h in every]
     return run, np.column_stack(shares)
+
+
+def neutral_charges(count):
+    """The specs of so many charges that sum to zero. The last is implicit."""
+    names = [f"charge A{index:02}" for index in range(count)]
+    neutral = {"selection": "all", "scope": "residue", "target": 0, "implicit": names[-1]}
+    neutral["coefficients"] = dict.fromkeys(names, 1)
+    return bff.Specs({"bounds": dict.fromkeys(names, (-1, 1)), "charge_constraints": [neutral]})
+
+
+def unbounded(count):
+    """The specs that BFF gives a run without any."""
+    bounds = {f"theta_{index}": (-1e5, 1e5) for index in range(count)}
+    return bff.Specs({"bounds": bounds, "charge_constraints": []})
+
+
+def two_qois(chain, width=1.0):
+    """The arguments of a run whose even and odd columns are each held to ``width`` by a QoI."""
+    states = chain.reshape(-1, chain.shape[2])
+    index = np.linspace(0, len(states) - 1, min(len(states), 10_000)).astype(int)
+    terms = -0.5 * (states[index].astype(float) / width) ** 2
+    likelihoods = {"even": terms[:, ::2].sum(1), "odd": terms[:, 1::2].sum(1)}
+    return {
+        "qoi": {name: {"n_eff": 1.0, "tolerance": 0.0, "nuisance": 1.0} for name in likelihoods},
+        "qoi_index": index,
+        "qoi_log_likelihood": likelihoods,
+    }
+
+
+def force_field(chain, log_prob):
+    """The arguments of a run of charges with QoIs. The implicit charge replaces a column."""
+    specs, charges = neutral_charges(chain.shape[2]), CHARGE_WIDTH * chain[..., :-1]
+    prior = bff.Priors.from_bounds(specs.explicit_bounds, names=specs.explicit_names)
+    arguments = {"chain": charges, "log_prob": log_prob, "specs": specs, "prior": prior}
+    return arguments | two_qois(charges, CHARGE_WIDTH)
 
 
 def random_hessians(dim, count, seed=0, involved=2.5):

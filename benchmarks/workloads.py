@@ -28,27 +28,37 @@ def autoregressive(steps, walkers, dim, dtype, coefficients=(-0.2, 0.6), seed=0)
     return chain.astype(dtype), (-0.5 * (chain**2).sum(-1)).astype(dtype)
 
 
+# The argument multiplies the steps.
 REFERENCE = {
-    "small": lambda: metropolis(1000, 50, 10, np.float32),
-    "thinned": lambda: metropolis(2000, 50, 10, np.float32, thin=10),
-    "wide": lambda: autoregressive(1000, 4, 1000, np.float64),
-    "long": lambda: metropolis(10_000, 100, 20, np.float64),
+    "small": lambda times=1: metropolis(1000 * times, 50, 10, np.float32),
+    "thinned": lambda times=1: metropolis(2000 * times, 50, 10, np.float32, thin=10),
+    "wide": lambda times=1: autoregressive(1000 * times, 4, 1000, np.float64),
+    "long": lambda times=1: metropolis(10_000 * times, 100, 20, np.float64),
 }
 
 
-def _rounded(chain, log_prob):
+def _whole_numbers(*arguments):
+    chain, log_prob = autoregressive(*arguments)
     return chain.round(), log_prob
 
 
-OTHER_SHAPES = {
-    "BFF-sized, 601 × 30 × 6": lambda: metropolis(601, 30, 6, np.float32, thin=10),
-    "Stan-sized, 1,000 × 4 × 10": lambda: autoregressive(1000, 4, 10, np.float64),
-    "two walkers, 500,001 × 2 × 3": lambda: metropolis(500_001, 2, 3, np.float64),
-    "short walkers, 21 × 10,000 × 8": lambda: metropolis(21, 10_000, 8, np.float32),
-    "many columns, 100 × 4 × 10,000": lambda: autoregressive(100, 4, 10_000, np.float32),
-    "heavy ties, 2,000 × 20 × 30": lambda: _rounded(*autoregressive(2000, 20, 30, np.float64)),
-    "slow, 5,000 × 20 × 12": lambda: autoregressive(5000, 20, 12, np.float64, (0.99, 0.9999)),
-}
+def _named(label, make, *shape, dtype, **options):
+    name = f"{label}, {' × '.join(f'{size:,}' for size in shape)}, {dtype}"
+    return name, lambda: make(*shape, dtype, **options)
+
+
+OTHER_SHAPES = dict(
+    [
+        _named("BFF-sized", metropolis, 601, 30, 6, dtype="float32", thin=10),
+        _named("Stan-sized", autoregressive, 1000, 4, 10, dtype="float64"),
+        _named("one walker", metropolis, 100_003, 1, 5, dtype="float64"),
+        _named("odd and large", metropolis, 30_011, 13, 11, dtype="float32"),
+        _named("short walkers", metropolis, 21, 10_000, 8, dtype="float32"),
+        _named("many columns", autoregressive, 51, 4, 20_000, dtype="float32"),
+        _named("heavy ties", _whole_numbers, 2000, 20, 30, dtype="float64"),
+        _named("slow", autoregressive, 5000, 20, 12, dtype="float64", coefficients=(0.99, 0.9999)),
+    ]
+)
 
 
 def ensemble(steps, walkers, dim, seed=0, start=None):
