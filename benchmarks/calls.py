@@ -18,7 +18,7 @@ from .footprint import footprint
 from .timing import OURS
 from .workloads import OTHER_SHAPES, REFERENCE, autoregressive
 
-BUDGET = 0.2
+BUDGET = 0.15
 GROWTH = 10
 MAIN_CALLS = ("load", "diagnostics", "check", "summary", "hdi", "mcse", "draw, representative")
 # It also ends by itself if this process is killed.

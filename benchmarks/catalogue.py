@@ -275,8 +275,9 @@ MOST_COLUMNS = {
     # Each takes a matrix of all pairs.
     **dict.fromkeys(["covariance", "correlation", "uncertainty"], 2000),
     **dict.fromkeys([("draw, normal", "BFF"), ("draw, kde", "BFF")], 2000),
-    # Nobody keeps so many scalar variables in a file.
-    "to_netcdf": 2000,
+    # Nobody gives ArviZ so many scalar variables.
+    **dict.fromkeys(["to_netcdf", "from_arviz"], 2000),
+    **dict.fromkeys([("to_arviz", "ArviZ"), ("from_dict", "ArviZ")], 2000),
     # These would take most of a run.
     ("write_summary", "BFF"): 50,
     ("mcse", "ArviZ"): 2000,

@@ -86,7 +86,7 @@ def correlated(steps, walkers, dim):
 
 
 EVERY = (*CONTESTS, *WRITTEN)
-# The workload, and its figures. BFF takes minutes over a million samples.
+# The workload, and the figures to draw of it.
 REFERENCE = {
     "50,000 × 10": (samples(50_000), CONTESTS),
     "1,000,000 × 10": (samples(1_000_000), ("corner", "trace", "rank")),
