@@ -13,6 +13,10 @@ class BffResultsWarning(UserWarning):
     """The result was computed as asked, but may not be what the user needs."""
 
 
+class UnreadableError(ValueError):
+    """The cause, without the file's name."""
+
+
 def listing(items: Sequence[object], limit: int = 6) -> str:
     """``a, b and c``; a long list ends with the number left out."""
     words = [str(item) for item in items[:limit]]

@@ -10,6 +10,7 @@ from .display.table import Table
 from .parameters import fields, qoi
 from .stats.density import densities
 from .stats.influence import TEMPERATURE, Influence, influences
+from .stats.parts import as_part, rows_at
 from .stats.workers import on_one_thread
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def measure(results: "Results") -> dict[str, tuple[np.ndarray, Influence]]:
     index, likelihoods = _stored(results)
     order = np.argsort(index % walkers * steps + index // walkers)
     order = order[:: -(-len(order) // MAX_SAMPLES) or 1]
-    chosen = torch.from_numpy(index[order])
+    chosen = index[order]
     # A noise is judged as it was sampled, by its logarithm.
     sampled = space.as_sampled(names)
     columns = results._columns(sampled, sampler_rows=True)
@@ -50,19 +51,20 @@ def measure(results: "Results") -> dict[str, tuple[np.ndarray, Influence]]:
     found = densities(columns.parts, space.support(columns.names))
     marginals = [(found[place][0].cpu(), found[place][1].cpu()) for place in places]
 
-    def at_chosen(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.flatten(0, 1)[chosen].cpu().double()
+    states = rows_at([as_part(results.chain)], chosen).cpu()
+    values = torch.from_numpy(results._physical(chosen, sampled))
+    heights = results.log_prob
+    heights = None if heights is None else rows_at([as_part(heights[..., None])], chosen).cpu()
 
     def compute() -> list[Influence]:
-        states, terms = at_chosen(results.chain), torch.from_numpy(likelihoods[order])
-        log_prob = terms.sum(1) if results.log_prob is None else at_chosen(results.log_prob)
+        terms = torch.from_numpy(likelihoods[order])
+        log_prob = terms.sum(1) if heights is None else heights[:, 0]
         log_prior = log_prob - terms.sum(1)
         if results.prior is not None:
             log_prior = torch.zeros_like(log_prior)
             for prior, column in zip(results.prior, states.T, strict=True):
                 if prior.kind == "normal" and column.isfinite().all():
                     log_prior += prior.log_prob(column)
-        values = torch.cat([at_chosen(part) for part in columns.parts], dim=1)[:, places]
         terms = torch.column_stack([terms, log_prior])
         return influences(states, log_prob, terms, values, marginals)
 

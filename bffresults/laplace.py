@@ -16,6 +16,7 @@ from .curvature.surface import Frame, Surface
 from .display import formats
 from .display.table import Table
 from .errors import BffResultsWarning, quoted
+from .stats.parts import as_part, rows_at
 from .tensors import differentiating
 
 if TYPE_CHECKING:
@@ -98,16 +99,17 @@ def _likely_states(results: "Results") -> tuple[np.ndarray, np.ndarray, np.ndarr
 
     That half leaves out burn-in and lost walkers. Without a log probability, all states count.
     """
-    chain = results.chain.flatten(0, 1)
-    index = np.linspace(0, len(chain) - 1, min(len(chain), FRAME_STATES)).astype(int)
+    chain, size = as_part(results.chain), results.n_samples
+    index = np.linspace(0, size - 1, min(size, FRAME_STATES)).astype(int)
     if results.log_prob is None:
-        states = chain[index].double().cpu().numpy()
+        states = rows_at([chain], index).cpu().numpy()
         if not len(states := states[np.isfinite(states).all(1)]):
             raise ValueError("The run's states are not finite; see check().")
         distances = np.abs(states - np.median(states, 0)) / np.fmax(states.std(0), 1e-300)
         return states[distances.sum(1).argmin()], states, None
     index = np.append(index, results._map_index())
-    states, heights = (t[index].double().cpu().numpy() for t in (chain, results.log_prob.flatten()))
+    rows = rows_at([chain, as_part(results.log_prob[..., None])], index).cpu().numpy()
+    states, heights = rows[:, :-1], rows[:, -1]
     if not np.isfinite(states[-1]).all():
         raise ValueError("The run's MAP is not finite; see check().")
     is_finite = np.isfinite(states).all(1) & np.isfinite(heights)

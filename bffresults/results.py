@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from . import memory
 from .checks.advice import Trimming, advised
 from .checks.evidence import Evidence, gather_evidence
 from .checks.thresholds import Settings
@@ -32,22 +33,24 @@ from .io.yaml_file import write_yaml
 from .lazy import LazyMethod
 from .parameters import fields
 from .parameters.arrays import by_column, check_arrays, expanded, read_arrays
+from .parameters.columns import Columns
 from .parameters.prior_in_force import PriorInForce
 from .parameters.priors import Priors
 from .parameters.qoi import read_index, read_likelihoods
 from .parameters.records import DIVERGING, read_derived, read_groups, read_sample_stats
-from .parameters.space import LOG_PROB, Columns, ParameterSpace
+from .parameters.space import LOG_PROB, ParameterSpace
 from .parameters.specs import Specs
 from .processing import deriving, joining, selecting, trimming
-from .stats import convergence, density, intervals, summaries
+from .stats import convergence, density, intervals, scans, summaries
 from .stats.influence import Influence
-from .stats.workers import on_one_thread
+from .stats.parts import as_part, states_at
 from .tensors import (
     Borrowed,
     Device,
     as_chain,
     as_log_prob,
     compute_device,
+    placed,
     read_only,
     requested_device,
 )
@@ -106,11 +109,12 @@ class Results:
         device: Device = "auto",
     ) -> None:
         self._device = requested_device(device)
-        self.chain = as_chain(chain).to(self._device)
-        self.log_prob = None if log_prob is None else as_log_prob(log_prob, self.chain)
-        steps, walkers, dim = self.chain.shape
+        self._chain = placed(as_chain(chain), self._device)
+        self._log_prob = None if log_prob is None else as_log_prob(log_prob, self._chain)
+        steps, walkers, dim = self._chain.shape
         self.n_samples = steps * walkers
-        self.derived_names, self._derived = read_derived(derived, self.chain)
+        self._derived = read_derived(derived, self._chain)
+        self.derived_names = tuple(self._derived)
         self.sample_stats = read_sample_stats(sample_stats, steps, walkers)
         self.groups = read_groups(groups, walkers)
         self.info: dict[str, Any] = copied(fields.mapping(info or {}, "info", text_keys=False))
@@ -158,15 +162,25 @@ class Results:
         """The same run on another device."""
         return self._sharing(self._arguments(), device)
 
+    @property
+    def chain(self) -> Tensor:
+        """``(steps, walkers, dim)`` in the dtype given. Do not modify it."""
+        return memory.unchanged(self._chain)
+
+    @property
+    def log_prob(self) -> Tensor | None:
+        """``(steps, walkers)``, or None. Do not modify it."""
+        return None if self._log_prob is None else memory.unchanged(self._log_prob)
+
     @cached_property
     def samples(self) -> np.ndarray:
         """``(n_samples, len(names))`` in float64, step by step, with each noise as sigma."""
-        return read_only(self._physical(slice(None)))
+        return read_only(self._columns(self.names, here=True).matrix(self.names))
 
     @property
     def map(self) -> dict[str, float]:
         """The state with the highest finite log probability."""
-        (state,) = self._physical([self._map_index()])
+        (state,) = self._physical(np.array([self._map_index()]))
         return dict(zip(self.names, state.tolist(), strict=True))
 
     @property
@@ -305,7 +319,8 @@ class Results:
                 "(--overwrite)."
             )
         best = self._map_index() if include_map else None
-        sets, cautions = on_one_thread(lambda: draw_sets(self.chain, self._space, best, request))
+        chain = as_part(self.chain, compute_device(self.chain, self._device))
+        sets, cautions = draw_sets(chain, self._space, best, request)
         if not (verdict := self.check()):
             cautions.insert(
                 0,
@@ -339,12 +354,9 @@ class Results:
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self and (array := self._arrays.get(name)):
-            columns = self._columns(array["columns"])
-            values = torch.cat(columns.parts, dim=2)[..., columns.places(array["columns"])]
-            return read_only(values.double().cpu().numpy().reshape(-1, *array["shape"]))
-        if name not in self:
-            raise KeyError(unknown_name(name, self.names))
-        return self.samples[:, self.names.index(name)]
+            values = self._columns(array["columns"], here=True).matrix(array["columns"])
+            return read_only(values.reshape(-1, *array["shape"]))
+        return read_only(self._columns([name], here=True).matrix([name])[:, 0])
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -363,11 +375,11 @@ class Results:
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        steps, walkers, _ = self.chain.shape
+        steps, walkers, _ = self._chain.shape
         return (
             f"Results({steps:,} steps × {walkers:,} walkers, "
-            f"{str(self.chain.dtype).removeprefix('torch.')} "
-            f"on {self.chain.device}: {quoted(self.names, 12)})"
+            f"{str(self._chain.dtype).removeprefix('torch.')} "
+            f"on {self._chain.device}: {quoted(self.names, 12)})"
         )
 
     def _repr_html_(self) -> str:
@@ -405,24 +417,28 @@ class Results:
             "info": self.info,
             "names": None if self.specs else list(self.explicit_names),
             "bounds": {name: list(ends) for name, ends in self._space.own_bounds.items()},
-            "derived": dict(zip(self.derived_names, self._derived.unbind(2), strict=True)),
+            "derived": self._derived,
             "sample_stats": self.sample_stats,
             "groups": self.groups,
             "arrays": self._arrays,
         }
 
-    def _columns(self, names: Iterable[str], *, sampler_rows: bool = False) -> Columns:
-        device = compute_device(self.chain, self._device)
-        chain, derived = self.chain.to(device), self._derived.to(device)
-        log_prob = self.log_prob.to(device) if sampler_rows and self.log_prob is not None else None
-        return on_one_thread(
-            lambda: self._space.columns(chain, derived, names, log_prob, sampler_rows=sampler_rows)
-        )
+    def _columns(
+        self, names: Iterable[str], *, sampler_rows: bool = False, here: bool = False
+    ) -> Columns:
+        """On the device to compute on, or with ``here`` where the run is."""
+        device = self.chain.device if here else compute_device(self.chain, self._device)
+        chain, derived = as_part(self.chain, device), as_part(self._derived.stacked, device)
+        log_prob = None
+        if sampler_rows and self.log_prob is not None:
+            log_prob = as_part(self.log_prob[..., None], device)
+        return self._space.columns(chain, derived, names, log_prob, sampler_rows=sampler_rows)
 
-    def _physical(self, index: Any) -> np.ndarray:
-        """These rows of ``samples``."""
-        states, derived = (tensor.flatten(0, 1)[index] for tensor in (self.chain, self._derived))
-        return self._space.physical(states, derived)
+    def _physical(self, positions: np.ndarray, names: Sequence[str] = ()) -> np.ndarray:
+        """These rows of ``samples``, or of other ``names``."""
+        parts, names = [as_part(self.chain), as_part(self._derived.stacked)], names or self.names
+        chain, derived = states_at(parts, *np.divmod(positions[:, None], self.chain.shape[1]))
+        return self._space.columns(chain, derived, names, sampler_rows=True).matrix(names)
 
     def _map_index(self) -> int:
         if self.log_prob is None:
@@ -438,9 +454,7 @@ class Results:
 
     @cached_property
     def _best(self) -> int | None:
-        if (log_prob := self.log_prob) is None:
-            return None
-        return on_one_thread(lambda: summaries.best_state(log_prob))
+        return None if self.log_prob is None else scans.best_state(as_part(self.log_prob))
 
     @cached_property
     def _summary(self) -> list[list[float]]:
@@ -464,9 +478,16 @@ class Results:
 
     @cached_property
     def _evidence(self) -> Evidence:
+        return self._evidence_of(slice(None), None)
+
+    def _evidence_of(self, steps: slice, walkers: list[int] | None) -> Evidence:
+        """Of a part of the run, which is not copied if the run is large."""
         names = (*self._space.as_sampled(self.names), *self._log_prob_row)
-        columns = self._columns(names, sampler_rows=True)
-        return gather_evidence(columns, self._space, self.sample_stats, self.groups)
+        columns = self._columns(names, sampler_rows=True).cut(steps, walkers)
+        kept = slice(None) if walkers is None else walkers
+        stats = {name: values[steps, kept] for name, values in self.sample_stats.items()}
+        groups = read_groups(self.groups and np.array(self.groups)[kept], columns.parts[0].shape[1])
+        return gather_evidence(columns, self._space, stats, groups)
 
     @cached_property
     def _trimming(self) -> Trimming | None:

@@ -9,12 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .stats.blocks import GPU_BLOCK_VALUES
+from . import memory
+from .stats.parts import Part, as_part, collected, streamed
 from .stats.workers import in_parallel, spans, worker_count
 
 Device = str | torch.device
 # An estimate of the size from which CUDA repays the transfer; not yet measured on a GPU.
 AUTO_CUDA_VALUES = 2_000_000
+# On a GPU with less room than this, the blocks would be too small to pay.
+AUTO_CUDA_BYTES = 2 << 30
 PARALLEL_COPY_VALUES = 1_000_000
 SHAPE_HINTS = {
     1: " For one walker and one parameter, pass chain[:, None, None].",
@@ -31,13 +34,17 @@ class Borrowed:
 
 
 def as_tensor(data: Any, label: str, *, copy: bool = True) -> Tensor:
-    """A contiguous tensor of real numbers in the dtype given, without a gradient."""
+    """Real numbers in the dtype given, without a gradient; contiguous unless they are mapped."""
     if isinstance(data, Borrowed):
         return as_tensor(data.data, label, copy=False)
     if isinstance(data, Tensor):
         tensor = data.detach()
         if tensor.is_complex() or tensor.is_meta or tensor.layout != torch.strided:
             raise TypeError(f"{label} must be a dense tensor of real numbers, got {data.type()}.")
+        if memory.file_behind(tensor) is not None:
+            return _unmapped(tensor) if copy else tensor
+        if tensor.is_cuda and not copy:
+            return tensor.contiguous()
         if tensor.is_cuda or tensor.dtype == torch.bfloat16:
             return tensor.clone(memory_format=torch.contiguous_format)
         data = tensor.numpy(force=True)
@@ -59,6 +66,10 @@ def as_tensor(data: Any, label: str, *, copy: bool = True) -> Tensor:
     if copy or not array.flags.writeable:
         return torch.from_numpy(_copied(array, dtype))
     return torch.from_numpy(np.asarray(array, dtype=dtype, order="C"))
+
+
+def _unmapped(tensor: Tensor) -> Tensor:
+    return collected([streamed(tensor)]) if tensor.ndim else memory.resident(tensor)
 
 
 def _copied(array: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
@@ -108,16 +119,31 @@ def as_log_prob(data: Any, chain: Tensor) -> Tensor:
             "chain must be (steps, walkers, dim) and log_prob (steps, walkers), got "
             f"{tuple(chain.shape)} and {tuple(log_prob.shape)}.{hint}"
         )
-    return log_prob.to(chain.device)
+    return moved_to(log_prob, chain.device)
 
 
-def borrowed_parts(chain: Any, log_prob: Any, requested: torch.device | None) -> list[Tensor]:
+def moved_to(tensor: Tensor, device: torch.device) -> Tensor:
+    part = as_part(tensor, device)
+    if part.device == tensor.device:
+        return tensor
+    return part if isinstance(part, Tensor) else collected([part])
+
+
+def placed(chain: Tensor, requested: torch.device | None) -> Tensor:
+    """On the device asked for. One that would crowd a GPU stays, and passes through in blocks."""
+    is_upload = requested is not None and requested.type == "cuda" and chain.is_cpu
+    if requested is None or (is_upload and chain.nbytes > memory.free_on_card(requested) // 2):
+        return chain
+    return moved_to(chain, requested)
+
+
+def borrowed_parts(chain: Any, log_prob: Any, requested: torch.device | None) -> list[Part]:
     """A chain and any log probability, uncopied, as parts on the device to compute on."""
-    states = as_chain(Borrowed(chain))
-    states = states.to(compute_device(states, requested))
-    if log_prob is None:
-        return [states]
-    return [states, as_log_prob(Borrowed(log_prob), states)[..., None]]
+    tensors = [states := as_chain(Borrowed(chain))]
+    if log_prob is not None:
+        tensors.append(as_log_prob(Borrowed(log_prob), states)[..., None])
+    device = compute_device(states, requested)
+    return [as_part(tensor, device) for tensor in tensors]
 
 
 def requested_device(device: Device) -> torch.device | None:
@@ -138,15 +164,13 @@ def requested_device(device: Device) -> torch.device | None:
 
 
 def compute_device(chain: Tensor, requested: torch.device | None) -> torch.device:
-    """For ``"auto"``: where the chain is, or CUDA if the chain is large and fits there."""
+    """For ``"auto"``: where the chain is, or CUDA if the chain is large and there is room."""
     if requested is not None:
         return requested
     if chain.is_cpu and chain.numel() >= AUTO_CUDA_VALUES and torch.cuda.is_available():
-        free, _ = torch.cuda.mem_get_info()
-        # Two copies of the chain, and the work on one block.
-        block = min(chain.numel(), max(chain[..., 0].numel(), GPU_BLOCK_VALUES))
-        if free > 2 * chain.nbytes + 200 * block:
-            return torch.device("cuda")
+        card = torch.device("cuda")
+        if memory.free_on_card(card) > AUTO_CUDA_BYTES:
+            return card
     return chain.device
 
 

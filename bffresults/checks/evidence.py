@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..parameters.space import LOG_PROB, Columns, ParameterSpace
+from ..parameters.columns import Columns
+from ..parameters.space import LOG_PROB, ParameterSpace
+from ..stats import scans
 from ..stats.convergence import MIN_STEPS
-from ..stats.mixing import Mixing, extremes, mixing, movement
+from ..stats.mixing import Mixing, mixing
+from ..stats.parts import rows_at
 from .hamiltonian import Transitions
 
 
@@ -48,36 +50,26 @@ def gather_evidence(
     chain = parts[0]
     steps, walkers, _ = chain.shape
     early, late = (
-        extremes(columns.cut(half).parts).cpu().numpy()
+        scans.extremes(columns.cut(half).parts).cpu().numpy()
         for half in (slice(-(-steps // 2)), slice(steps // 2, None))
     )
     ends = np.stack([np.minimum(early[0], late[0]), np.maximum(early[1], late[1])])
     finite = np.isfinite(ends).all(0)
     bounds = space.limits(names).numpy()
 
-    def column(index: int) -> Tensor:
-        return columns.column(names[index]).double()
-
-    non_finite = {}
-    for index in np.flatnonzero(~finite).tolist():
-        values = column(index)
-        good = values[values.isfinite()]
-        non_finite[names[index]] = values.numel() - len(good)
-        ends[:, index] = torch.stack(good.aminmax()).cpu().numpy() if len(good) else 0
-
+    if not finite.all():
+        ends = scans.finite_extremes(parts).cpu().numpy()
     slack = space.slack(chain.dtype, np.abs(ends[:, : len(space.explicit_names)]).max(0))
     allowed = bounds + np.outer([slack.get(name, 0) for name in names], [-1, 1])
-    out_of_bounds = {}
-    for index in np.flatnonzero((ends[0] < allowed[:, 0]) | (ends[1] > allowed[:, 1])).tolist():
-        values, (lower, upper) = column(index), allowed[index]
-        if count := int((((values < lower) | (values > upper)) & values.isfinite()).sum()):
-            out_of_bounds[names[index]] = count
+    counts: list[list[int]] = [[], []]
+    if not finite.all() or ((ends[0] < allowed[:, 0]) | (ends[1] > allowed[:, 1])).any():
+        counts = scans.bad_counts(parts, torch.from_numpy(allowed)).tolist()
+    non_finite, out_of_bounds = ({names[i]: n for i, n in enumerate(row) if n} for row in counts)
 
-    moves, longest_stay, last_stay = movement(chain).cpu().numpy()
+    moves, longest_stay, last_stay = scans.movement(chain).cpu().numpy()
     mean_log_prob = np.full(walkers, np.nan)
-    if LOG_PROB in names:
-        with np.errstate(invalid="ignore"):
-            mean_log_prob = column(len(names) - 1).cpu().numpy().mean(0)
+    if names[-1] == LOG_PROB:
+        mean_log_prob = scans.walker_means(parts[-1])[:, 0].cpu().numpy()
     members: dict[int, list[int]] = {}
     for walker, group in enumerate(groups or ()):
         members.setdefault(group, []).append(walker)
@@ -103,7 +95,7 @@ def gather_evidence(
 
 def _far_start(columns: Columns, late: np.ndarray) -> bool:
     """A short burn-in from far away barely moves a rank, and can still ruin a mean."""
-    first = torch.cat([part[0].double() for part in columns.parts], dim=1).cpu().numpy()
+    first = rows_at(columns.parts, np.arange(columns.parts[0].shape[1])).cpu().numpy()
     with np.errstate(invalid="ignore", over="ignore"):
         room = np.where(late[1] > late[0], late[1] - late[0], np.inf) / 2
         far = (first < late[0] - room) | (first > late[1] + room)

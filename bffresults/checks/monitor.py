@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ..stats import convergence
-from ..stats.mixing import extremes
+from ..stats.scans import extremes
 from ..tensors import (
     Device,
     borrowed_parts,

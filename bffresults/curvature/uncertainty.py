@@ -1,6 +1,5 @@
 """Error bars at an optimum, from the curvature of the log probability (Laplace's method)."""
 
-import contextlib
 import math
 import warnings
 from collections.abc import Callable
@@ -77,8 +76,7 @@ def uncertainty(
         exact = (cap is None or cap >= len(point)) and (
             kind != "marginal" or len(point) <= DENSE_LIMIT
         )
-        hessian.progress = Progress("Hessian products", len(point) if exact else cap or 0)
-        with contextlib.closing(hessian.progress):
+        with Progress("Hessian", len(point) if exact else cap or 0, "products") as hessian.progress:
             if exact:
                 widths = _exact(hessian, kind, cap or math.inf)
             else:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..stats.blocks import Layout
 from ..stats.ranks import Ranked
+from ..stats.repeats import Layout
 from .cloud import Cloud, Region
 
 Sampler = Callable[[int, np.random.Generator], Tensor]
@@ -24,7 +24,9 @@ def sampler(distribution: str, cloud: Cloud, region: Region, confidence: float) 
     size, rank = int(cloud.weights.sum()), len(cloud.colouring)
 
     def normal(count: int, rng: np.random.Generator) -> Tensor:
-        return cloud.mean + torch.from_numpy(rng.standard_normal((count, rank))) @ cloud.colouring
+        return (
+            cloud.mean + cloud.mean.new_tensor(rng.standard_normal((count, rank))) @ cloud.colouring
+        )
 
     def kde(count: int, rng: np.random.Generator) -> Tensor:
         # Scott's bandwidth. The centres shrink by what the kernel adds, to keep the covariance.
@@ -42,7 +44,7 @@ def sampler(distribution: str, cloud: Cloud, region: Region, confidence: float) 
         return {"normal": normal, "kde": kde}[distribution]
     ranked = Ranked(cloud.states.T.contiguous(), Layout(1, size, cloud.weights))
     lower, upper = ranked.quantiles([(1 - confidence) / 2, (1 + confidence) / 2]).T
-    return lambda count, rng: lower.lerp(upper, torch.from_numpy(rng.random((count, len(lower)))))
+    return lambda count, rng: lower.lerp(upper, lower.new_tensor(rng.random((count, len(lower)))))
 
 
 def valid_sets(sample: Sampler, region: Region, n: int, rng: np.random.Generator) -> Tensor:

@@ -10,17 +10,17 @@ from torch import Tensor
 from ..errors import quoted
 from ..parameters.space import ParameterSpace
 from ..stats import primitives
-from ..stats.blocks import moves
+from ..stats.repeats import moves
 from ..tensors import precision
 
 
 class Region:
     """The bounds of the explicit parameters and of the implicit charges that follow from them."""
 
-    def __init__(self, space: ParameterSpace, dtype: torch.dtype) -> None:
+    def __init__(self, space: ParameterSpace, dtype: torch.dtype, device: torch.device) -> None:
         self.specs = space.specs
         self.names = space.explicit_names + space.implicit_names
-        self.lower, self.upper = space.limits(self.names).T
+        self.lower, self.upper = space.limits(self.names).to(device).T
         self._explicit = slice(len(space.explicit_names))
         self._precision = space.precision(dtype)
 
@@ -104,7 +104,7 @@ def finite_cloud(explicit: Tensor, region: Region) -> Cloud:
     )
     finite = (states * 0).sum(1) == 0
     if not finite.any():
-        names = [region.names[i] for i in (~states.isfinite().all(0)).nonzero()]
+        names = [region.names[i] for i in primitives.nonzero(~states.isfinite().all(0)).tolist()]
         raise ValueError(f"Cannot draw: every state has NaN or infinity, in {quoted(names)}.")
     if not finite.all():
         states, weights = states[finite], weights[finite]

@@ -24,7 +24,11 @@ MEAN_WEIGHT, COVARIANCE_WEIGHT, TOTAL_VARIANCE_WEIGHT = 0.15, 0.15, 0.08
 def representative(
     cloud: Cloud, allowed: Tensor, n: int, rng: np.random.Generator, avoid: Tensor
 ) -> Tensor:
-    """``n`` of the ``allowed`` states. A small set holds none twice, and no row of ``avoid``."""
+    """``n`` of the ``allowed`` states. A small set holds none twice, and no row of ``avoid``.
+
+    The choice from the pool is made on the CPU: it goes one member at a time, and a GPU rounds
+    differently, so that a seed would pick other states there.
+    """
     states, weights = _distinct(cloud.states, cloud.weights * allowed, max(POOL, 4 * n), rng)
     pool = Cloud(states, weights, cloud.dtype)
     white = _whitened(pool)
@@ -33,7 +37,7 @@ def representative(
     def stratified(count: int) -> Tensor:
         return order[at_shares(weights[order], _even_shares(count, rng))]
 
-    candidates = (states[:, None] != avoid).any(2).all(1).nonzero()[:, 0]
+    candidates = (states[:, None] != avoid.cpu()).any(2).all(1).nonzero()[:, 0]
     if n > min(MAX_OPTIMISED, len(candidates)) or not white.shape[1]:
         return states[stratified(n)[rng.permutation(n)]]
 
@@ -83,7 +87,7 @@ def _distinct(
     """At most ``limit`` different states, with the weight that each stands for."""
     if len(states) > limit:
         weights = at_shares(weights, _even_shares(limit, rng)).bincount(minlength=len(states))
-    states, weights = states[weights > 0], weights[weights > 0]
+    states, weights = states[weights > 0].cpu(), weights[weights > 0].cpu()
     rows = (states + 0.0).numpy()  # adding zero makes −0 and 0 the same bytes
     as_bytes = rows.view(f"V{rows[0].nbytes}")[:, 0]
     _, first, group = np.unique(as_bytes, return_index=True, return_inverse=True)

@@ -9,6 +9,9 @@ from torch import Tensor
 from ..errors import quoted
 from ..parameters import fields
 from ..parameters.space import ParameterSpace
+from ..stats.parts import Part, converted, rows_at, thinned
+from ..stats.scans import finite_mean
+from ..stats.workers import on_one_thread
 from .approximations import sampler, valid_sets
 from .cloud import Cloud, Region, at_shares, finite_cloud
 from .options import DISTRIBUTIONS, MAX_DECIMALS
@@ -18,6 +21,8 @@ from .support import PROBES, remote
 
 # A faithful approximation has one remote set in a hundred.
 MAX_REMOTE_SHARE = 0.15
+# A large run is thinned evenly to so many values, but no further than its covariance allows.
+HELD_VALUES, STATES_PER_COLUMN = 6_000_000, 10
 
 
 @dataclass(frozen=True)
@@ -53,20 +58,30 @@ class Request:
 
 
 def draw_sets(
-    chain: Tensor, space: ParameterSpace, best: int | None, request: Request
+    chain: Part, space: ParameterSpace, best: int | None, request: Request
 ) -> tuple[dict[str, np.ndarray], list[str]]:
-    """The sets by name, and what to warn of. ``best`` is the MAP's flat index, if it is wanted.
+    """The sets by name, and what to warn of. ``best`` is the MAP's flat index, if it is wanted."""
+    dim = len(space.explicit_names)
+    explicit = converted(chain, lambda states: states[..., :dim])
+    held, mean = explicit, None
+    if not isinstance(held, Tensor):
+        (held,) = thinned([held], max(HELD_VALUES // dim, STATES_PER_COLUMN * dim))
+        mean = finite_mean(explicit) if request.include_mean else None
+    state = None if best is None else rows_at([explicit], np.array([best]))[0]
+    return on_one_thread(lambda: _sets(held, space, mean, state, request))
 
-    Everything runs on the CPU: a GPU rounds differently, and a seed would pick other states.
-    """
-    explicit = chain[..., : len(space.explicit_names)].cpu()
-    region = Region(space, chain.dtype)
-    cloud = finite_cloud(explicit, region)
+
+def _sets(
+    chain: Tensor, space: ParameterSpace, mean: Tensor | None, best: Tensor | None, request: Request
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """``mean`` is that of the whole run, if ``chain`` is only a part of it."""
+    region = Region(space, chain.dtype, chain.device)
+    cloud = finite_cloud(chain, region)
     leading = [cloud.states[:0]]
     if request.include_mean:
-        leading.append(_leading_set("mean", cloud.mean, cloud, region))
+        leading.append(_leading_set("mean", cloud.mean if mean is None else mean, cloud, region))
     if best is not None:
-        leading.append(_leading_set("MAP", explicit.flatten(0, 1)[best].double(), cloud, region))
+        leading.append(_leading_set("MAP", best, cloud, region))
     first = torch.cat(leading)
 
     cautions = []
@@ -78,7 +93,7 @@ def draw_sets(
     rest = first[:0]
     if request.n:
         rest = _drawn_sets(cloud, region, request, first, cautions)
-    sets = _completed(torch.cat([first, rest]), space)
+    sets = _completed(torch.cat([first.cpu(), rest.cpu()]), space)
     if request.decimals is not None:
         exact, sets = sets, round_charges(sets, space, int(request.decimals))
         cautions += _coarse_rounding(np.abs(sets - exact).max(0), cloud, space)
@@ -133,7 +148,7 @@ def _leading_set(label: str, values: Tensor, cloud: Cloud, region: Region) -> Te
 
 def _completed(explicit: Tensor, space: ParameterSpace) -> np.ndarray:
     complete: Tensor = explicit if space.specs is None else space.specs.complete(explicit)
-    return complete.numpy()
+    return complete.cpu().numpy()
 
 
 def _coarse_rounding(moved: np.ndarray, cloud: Cloud, space: ParameterSpace) -> list[str]:

@@ -18,7 +18,7 @@ def remote(cloud: Cloud, sets: Tensor) -> Tensor:
     # States are compared with other stretches of the chain, not with their own next steps.
     rng = np.random.default_rng(0)
     stretch = np.arange(len(cloud.states)) * 200 // len(cloud.states)
-    is_probe = torch.from_numpy(stretch % 4 == 1)
+    is_probe = torch.from_numpy(stretch % 4 == 1).to(sets.device)
 
     def some(mask: Tensor, count: int) -> Tensor:
         shares = (np.arange(count) + rng.random(count)) / count

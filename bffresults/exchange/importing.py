@@ -100,7 +100,7 @@ def from_emcee(
     naming = {"names": names} if is_named else ensemble.own_names(source)
     with opening(path):
         arguments = ensemble.emcee_arguments(source, path, group)
-    return cls._sharing(arguments | naming | options, device)
+        return cls._sharing(arguments | naming | options, device)
 
 
 def from_cmdstan(
@@ -146,8 +146,8 @@ def from_arviz(
     with opening(path):
         groups = datasets.groups_of(data) if path is None else read_netcdf(path, datasets.GROUPS)
         arguments = datasets.arviz_arguments(groups, variables)
-    arguments["bounds"] = {**arguments.get("bounds", {}), **(bounds or {})}
-    return cls._sharing(arguments, device)
+        arguments["bounds"] = {**arguments.get("bounds", {}), **(bounds or {})}
+        return cls._sharing(arguments, device)
 
 
 def from_dict(

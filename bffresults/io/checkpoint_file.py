@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import quoted
+from ..errors import UnreadableError, quoted
 from .atomic import PathLike
-from .torch_file import UnreadableError, read_archive
+from .torch_file import read_archive
 
 SETTINGS = ("total_steps", "step", "warmup", "thin", "converged")
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import quoted
+from ..errors import UnreadableError, quoted
 from .atomic import PathLike
-from .torch_file import UnreadableError
 
 # A spreadsheet quotes a comment that holds a comma.
 COMMENT = ("#", '"#')

@@ -5,11 +5,12 @@ import time
 from typing import Any
 
 import numpy as np
+import torch
 
-from ..errors import optional, quoted
+from .. import memory
+from ..errors import UnreadableError, optional, quoted
 from .atomic import PathLike
 from .hdf5 import filled_file, require_written
-from .torch_file import UnreadableError
 
 ATTEMPTS, PAUSE = 20, 0.05
 # For so many seconds after a write, a sampler may still be in the middle of it.
@@ -92,9 +93,13 @@ def _rows(dataset: Any, steps: int) -> np.ndarray:
     shape = dataset.shape[1:]
     if steps * math.prod(shape) <= 2 * SLAB_VALUES or not (chunks := dataset.chunks):
         return np.asarray(dataset[:steps])
-    values = np.empty((steps, *shape), dataset.dtype)
+    size = steps * math.prod(shape) * dataset.dtype.itemsize
+    # HDF5's chunks cannot be mapped, so a large chain is unpacked into a temporary file.
+    space = memory.room((size,), torch.uint8, torch.device("cpu"), most=memory.LARGE_BYTES)
+    values: np.ndarray = space.numpy().view(dataset.dtype).reshape(steps, *shape)
     height = chunks[0] * max(1, SLAB_VALUES // (chunks[0] * math.prod(shape)))
     for start in range(0, steps, height):
         slab = slice(start, min(start + height, steps))
         dataset.read_direct(values, slab, slab)
+        memory.release(space)
     return values

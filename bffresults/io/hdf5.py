@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import UnreadableError
 from ..stats.workers import in_parallel
 from .atomic import PathLike
 from .oversize import MAX_PACKING
-from .torch_file import UnreadableError
 
 DEFLATE, SHUFFLE = 1, 2
 

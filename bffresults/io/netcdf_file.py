@@ -6,10 +6,9 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..errors import optional
+from ..errors import UnreadableError, optional
 from .atomic import PathLike, replacing
 from .hdf5 import filled_file, inflated, require_written
-from .torch_file import UnreadableError
 
 PACKAGES = ("xarray", "h5netcdf", "h5py")
 PARALLEL_VALUES = 100_000

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import quoted
+from .. import memory
+from ..errors import UnreadableError, quoted
+from ..stats.parts import collected, converted, streamed
 from .atomic import PathLike
 from .checkpoint_file import is_checkpoint
 from .plain import plain
-from .torch_file import UnreadableError, read_archive, write_archive
+from .torch_file import read_archive, write_archive
 
 BFF_FORMAT = 1
 # The key of our additions, and the format of a file that BFF would misread.
@@ -39,9 +41,10 @@ def write_results(path: PathLike, fields: Mapping[str, Any]) -> None:
     }
     # BFF cannot read bfloat16, and float32 holds it exactly.
     widened = [key for key in BFF_TENSORS if getattr(fields[key], "dtype", None) == torch.bfloat16]
-    content |= {key: content[key].float() for key in widened}
+    content |= {key: _stored(fields[key], torch.float32) for key in widened}
     content[OURS]["bfloat16"] = widened
-    write_archive(path, content)
+    tensors = [fields[key] for key in ("chain", "log_prob") if fields[key] is not None]
+    write_archive(path, content, confirm=lambda: list(map(memory.unchanged, tensors)))
 
 
 def read_results(path: PathLike) -> dict[str, Any]:
@@ -65,21 +68,20 @@ def read_results(path: PathLike) -> dict[str, Any]:
         raise UnreadableError(f"it lacks {quoted(missing)}")
     fields = {key: content[key] for key in BFF_FIELDS}
     fields |= {key: ours.get(key) for key in (*OUR_METADATA, *OUR_TENSORS)}
-    return fields | {
-        key: torch.as_tensor(fields[key]).bfloat16() for key in ours.get("bfloat16", ())
-    }
+    return fields | {key: _stored(fields[key], torch.bfloat16) for key in ours.get("bfloat16", ())}
 
 
-def _stored(data: Tensor | np.ndarray | Mapping[str, Any] | None) -> Any:
+def _stored(data: Any, dtype: torch.dtype | None = None) -> Any:
+    """Tensors on the CPU with no more memory behind them, since torch.save writes all of that."""
     if data is None:
         return None
     if isinstance(data, Mapping):
         return {name: _stored(values) for name, values in data.items()}
     if isinstance(data, np.ndarray):
-        return torch.from_numpy(data.copy())
-    tensor = data.cpu()
-    # torch.save writes all of the memory behind a view.
-    return tensor if tensor.untyped_storage().nbytes() == tensor.nbytes else tensor.clone()
+        data = torch.from_numpy(data.copy())
+    if not (data.is_cpu and data.is_contiguous() and dtype in (None, data.dtype) and data.numel()):
+        return collected([converted(streamed(data), lambda steps: steps.cpu().to(dtype))])
+    return memory.alone(data)
 
 
 def _other_kind(content: Any) -> str:

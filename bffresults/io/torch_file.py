@@ -2,66 +2,33 @@
 
 import contextlib
 import os
-import pickletools
-import stat
+import struct
 import threading
 import zipfile
-from pathlib import Path
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 
+from .. import memory
+from ..errors import UnreadableError
 from .atomic import PathLike, replacing
+from .checksums import Stretch, is_intact
+from .unpickling import FREE_BYTES, unpickle
 
 ZIP_START = b"PK\x03\x04"
-# Torch's allow-list and its checksum switch belong to the whole process.
+# A member's header, of which only its mark and the lengths of what follows matter here.
+HEADER = struct.Struct("<4s22xHH")
+# Torch does not compress, and a chain that was zipped again shrinks by far less than this.
+MAX_PACKING = 50
+# Torch's checksum switch belongs to the whole process.
 _settings = threading.Lock()
 
-_TORCH_GLOBALS = {
-    "_codecs encode",
-    "__builtin__ complex",
-    "__builtin__ set",
-    "collections OrderedDict",
-    "torch Size",
-    "torch device",
-    "torch._utils _rebuild_parameter",
-    "torch._utils _rebuild_tensor_v2",
-    *(
-        f"torch {kind}Storage"
-        for kind in (
-            "Double",
-            "Float",
-            "Half",
-            "BFloat16",
-            "Long",
-            "Int",
-            "Short",
-            "Char",
-            "Byte",
-            "Bool",
-        )
-    ),
-}
-# BFF stores NumPy arrays and scalars. NumPy 1 and 2 name their constructors differently.
-_NUMPY_GLOBALS: dict[str, Any] = {
-    "numpy ndarray": np.ndarray,
-    "numpy dtype": np.dtype,
-    "__builtin__ bytes": bytes,  # the data of an empty array
-    **{
-        f"numpy.{core}.multiarray {name}": example.__reduce__()[0]
-        for core in ("core", "_core")
-        for name, example in (("_reconstruct", np.empty(0)), ("scalar", np.float64()))
-    },
-}
-_NUMPY_DTYPES = {type(np.dtype(code)) for code in "?bhilqBHILQefdU"}
 
-
-class UnreadableError(ValueError):
-    """The cause, without the file's name."""
-
-
-def write_archive(path: PathLike, content: Any) -> None:
+def write_archive(path: PathLike, content: Any, confirm: Callable[[], object]) -> None:
+    """``confirm`` may raise an error, before the new file takes the place of an old one."""
     with replacing(path) as stream, _settings:
         checksums = torch.serialization.get_crc32_options()
         torch.serialization.set_crc32_options(True)
@@ -74,6 +41,7 @@ def write_archive(path: PathLike, content: Any) -> None:
             raise
         finally:
             torch.serialization.set_crc32_options(checksums)
+        confirm()
 
 
 def is_archive(path: PathLike) -> bool:
@@ -83,73 +51,68 @@ def is_archive(path: PathLike) -> bool:
 
 
 def read_archive(path: PathLike) -> Any:
-    # One handle for both passes, since a running job may replace the file between them.
+    """The tensors of a large file are mapped."""
+    # One handle throughout, since a running job may replace the file at any time.
     with Path(path).expanduser().open("rb") as stream:
-        _check_globals(_verified_pickle(stream))
-        stream.seek(0)
-        return _load(stream)
-
-
-def _verified_pickle(stream: BinaryIO) -> bytes:
-    """Check every checksum, which ``torch.load`` does not, and give the archive's pickle."""
-    start = stream.read(4)
-    if not start:
-        raise UnreadableError("the file is empty")
-    if start != ZIP_START:
-        raise UnreadableError(
-            "it is not a results.pt, or any archive that torch.save writes. Other samplers' files "
-            "must end in .h5, .nc or .csv, and not be compressed"
-        )
-    try:
-        with zipfile.ZipFile(stream) as archive:
-            for member in archive.infolist():
-                # Torch leaves the tensor of a member marked as a folder uninitialised.
-                if member.external_attr & stat.FILE_ATTRIBUTE_DIRECTORY:
-                    raise zipfile.BadZipFile(f"{member.filename} is marked as a folder")
-                with archive.open(member) as data:
-                    while data.read(1 << 20):
-                        pass
-            pickles = [
-                archive.read(name) for name in archive.namelist() if name.endswith("/data.pkl")
-            ]
-    except Exception as error:  # zipfile has a different exception for each damaged field
-        cut = "not a zip file" in str(error)
-        cause = (
-            "it is truncated or corrupt (its end is missing)" if cut else f"it is corrupt ({error})"
-        )
-        raise UnreadableError(f"{cause}. Copy it again from its source") from error
-    if len(pickles) != 1:
-        raise UnreadableError("it is a zip archive, but not one that torch.save wrote")
-    return pickles[0]
-
-
-def _check_globals(pickled: bytes) -> None:
-    """Hold the pickle to our own list, whatever else the user has allowed in torch."""
-    try:
-        used = {str(name) for code, name, _ in pickletools.genops(pickled) if code.name == "GLOBAL"}
-    except ValueError as error:
-        raise UnreadableError(f"it is corrupt ({error})") from error
-    if refused := sorted(used - _TORCH_GLOBALS - _NUMPY_GLOBALS.keys()):
-        raise UnreadableError(
-            f"it refers to {refused[0].replace(' ', '.')}, which could run code, so it was "
-            "refused. A results file holds only tensors, arrays and plain data"
-        )
-
-
-def _load(stream: BinaryIO) -> Any:
-    needed = [
-        (value, name.replace("__builtin__", "builtins").replace(" ", "."))
-        for name, value in _NUMPY_GLOBALS.items()
-    ]
-    with _settings:
-        # Leaving safe_globals removes its entries, also those that the user had allowed before.
-        allowed = torch.serialization.get_safe_globals()
-        added: list[Any] = [entry for entry in (*needed, *_NUMPY_DTYPES) if entry not in allowed]
-        try:
-            with torch.serialization.safe_globals(added):
-                return torch.load(stream, map_location="cpu", weights_only=True, mmap=False)
-        except Exception as error:  # as for zipfile
-            detail = str(error).rpartition("WeightsUnpickler error:")[2].strip().partition("\n")[0]
+        if not (start := stream.read(4)):
+            raise UnreadableError("the file is empty")
+        if start != ZIP_START:
             raise UnreadableError(
-                f"it is corrupt or holds more than plain data ({detail})"
-            ) from error
+                "it is not a results.pt, or any archive that torch.save writes. Other samplers' "
+                "files must end in .h5, .nc or .csv, and not be compressed"
+            )
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                members = _members(archive, stream)
+        except (UnreadableError, MemoryError):
+            raise
+        except Exception as error:  # zipfile has a different exception for each damaged field
+            cause = f"it is corrupt ({error})"
+            if "not a zip file" in str(error):
+                cause = "it is truncated or corrupt (its end is missing)"
+            raise UnreadableError(f"{cause}. Copy it again from its source") from error
+    folders = [path.parent for path in members if path.name == "data.pkl"]
+    if len(folders) != 1:
+        raise UnreadableError("it is a zip archive, but not one that torch.save wrote")
+    (folder,) = folders
+    records = {path.name: data for path, data in members.items() if path.parent == folder / "data"}
+    is_big = bytes(members.get(folder / "byteorder", b"")) == b"big"
+    return unpickle(bytes(members[folder / "data.pkl"]), records, "big" if is_big else "little")
+
+
+def _members(archive: zipfile.ZipFile, stream: BinaryIO) -> dict[PurePosixPath, np.ndarray]:
+    """The bytes of each, with its checksum verified, which ``torch.load`` does not do."""
+    size = os.fstat(stream.fileno()).st_size
+    if (declared := sum(m.file_size for m in archive.infolist())) > MAX_PACKING * size + FREE_BYTES:
+        raise UnreadableError(f"it declares {declared:,} bytes of content, but has {size:,}")
+    stretches = {member: _stretch(member, stream) for member in archive.infolist()}
+    stored = list(filter(None, stretches.values()))
+    file = None
+    if stored and size > memory.LARGE_BYTES:
+        file = memory.MappedFile.of(stream, lambda now: all(is_intact(now, s) for s in stored))
+
+    def content(member: zipfile.ZipInfo) -> np.ndarray:
+        if (stretch := stretches[member]) is None:
+            return np.frombuffer(bytearray(archive.read(member)), np.uint8)
+        is_mapped = file is not None and PurePosixPath(member.filename).parent.name == "data"
+        data = None if is_mapped else np.empty(stretch.size, np.uint8)
+        if not is_intact(stream.fileno(), stretch, data):
+            raise zipfile.BadZipFile(f"Bad CRC-32 for file {member.filename!r}")
+        if data is None and file is not None:
+            return np.frombuffer(file, np.uint8, stretch.size, stretch.offset)
+        return np.asarray(data)
+
+    return {PurePosixPath(member.filename): content(member) for member in stretches}
+
+
+def _stretch(member: zipfile.ZipInfo, stream: BinaryIO) -> Stretch | None:
+    """Where a member lies, if it can be used in place as torch's own can."""
+    if member.compress_type != zipfile.ZIP_STORED or not memory.CAN_MAP:
+        return None
+    stream.seek(member.header_offset)
+    mark, name_size, extra_size = HEADER.unpack(stream.read(HEADER.size))
+    # No checksum covers the names, but each is stored twice.
+    if mark != ZIP_START or stream.read(name_size) != member.orig_filename.encode():
+        return None
+    offset = stream.tell() + extra_size
+    return None if offset % 8 else Stretch(offset, member.file_size, member.CRC)

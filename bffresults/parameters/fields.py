@@ -18,10 +18,10 @@ def number(value: Any, label: str, *, finite: bool = True) -> float:
             result = float(value.replace("\N{MINUS SIGN}", "-").lower().replace(".inf", "inf"))
         else:
             result = float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         result = math.nan
     if isinstance(value, bool) or math.isnan(result) or (finite and math.isinf(result)):
-        raise ValueError(f"{label} must be a {'finite ' * finite}number, got {value!r}.")
+        raise ValueError(f"{label} must be a {'finite ' * finite}number, got {value!r:.60}.")
     return result
 
 
@@ -57,7 +57,7 @@ def seed(value: Any) -> None:
 def interval(value: Any, name: str) -> tuple[float, float]:
     """``(lower, upper)``, either of which may be infinite."""
     if isinstance(value, str | Mapping) or not hasattr(value, "__len__") or len(value) != 2:
-        raise ValueError(f"The bounds of {name!r} must be [lower, upper], got {value!r}.")
+        raise ValueError(f"The bounds of {name!r} must be [lower, upper], got {value!r:.60}.")
     lower, upper = (number(end, f"A bound of {name!r}", finite=False) for end in value)
     if lower > upper:
         raise ValueError(

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..tensors import as_array, as_tensor, read_only
+from .. import memory
+from ..stats.parts import as_part, fill
+from ..tensors import as_array, as_tensor, moved_to, read_only
 from . import fields
 
 DIVERGING = "diverging"
@@ -15,18 +17,32 @@ DIVERGING = "diverging"
 THINNED_OUT = "divergences_thinned_out"
 
 
-def read_derived(
-    derived: Mapping[str, Any] | None, chain: Tensor
-) -> tuple[tuple[str, ...], Tensor]:
-    """The names, and the columns as float64 ``(steps, walkers, len(names))``."""
-    given = fields.mapping(derived or {}, "derived")
-    columns = chain.new_empty((*chain.shape[:2], len(given)), dtype=torch.float64)
-    for place, (name, data) in enumerate(given.items()):
+class Derived(dict[str, Tensor]):
+    """name → ``(steps, walkers)``, as views of one float64 tensor that runs can share."""
+
+    def __init__(self, names: Iterable[str], stacked: Tensor) -> None:
+        super().__init__(zip(names, stacked.unbind(2), strict=True))
+        self.stacked = stacked
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Derived, (list(self), self.stacked)
+
+
+def read_derived(derived: Mapping[str, Any] | None, chain: Tensor) -> Derived:
+    if isinstance(derived, Derived):
+        stacked = as_tensor(derived.stacked, "derived", copy=False)
+        return Derived(derived, moved_to(stacked, chain.device))
+    given, columns = fields.mapping(derived or {}, "derived"), []
+    for name, data in given.items():
         values = as_tensor(data, f"derived[{name!r}]", copy=False)
         if values.shape != chain.shape[:2]:
             raise _misshapen(f"derived[{name!r}]", values.shape, *chain.shape[:2])
-        columns[..., place] = values
-    return tuple(map(str, given)), columns
+        columns.append(as_part(values, chain.device))
+    shape, most = (*chain.shape[:2], len(given)), memory.held_limit(chain)
+    read = Derived(map(str, given), memory.room(shape, torch.float64, chain.device, most=most))
+    if columns:
+        fill(list(read.values()), columns)
+    return read
 
 
 def read_sample_stats(

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,11 @@ from torch import Tensor
 
 from ..errors import quoted, unknown_name
 from ..stats.density import Support
+from ..stats.parts import Part, converted
+from ..stats.workers import on_one_thread
 from ..tensors import precision
 from . import fields
+from .columns import Columns
 from .priors import Priors
 from .specs import Specs
 
@@ -21,35 +24,6 @@ LOG_PROB = "log_prob"
 UNBOUNDED = (-math.inf, math.inf)
 # What BFF stores as the bounds of a run that has none.
 PLACEHOLDER_BOUNDS = (-1e5, 1e5)
-
-
-@dataclass(frozen=True)
-class Columns:
-    """Tensors ``(steps, walkers, k)`` that stand side by side, and the name of each column."""
-
-    parts: list[Tensor]
-    names: tuple[str, ...]
-
-    def places(self, names: Iterable[str]) -> list[int]:
-        place = {name: index for index, name in enumerate(self.names)}
-        return [place[name] for name in names]
-
-    def column(self, name: str) -> Tensor:
-        """A view ``(steps, walkers)``."""
-        index = self.names.index(name)
-        for part in self.parts:
-            if index < part.shape[2]:
-                break
-            index -= part.shape[2]
-        return part[..., index]
-
-    def cut(self, steps: slice) -> "Columns":
-        return Columns([part[steps] for part in self.parts], self.names)
-
-    def rows(self, statistics: Tensor, names: Iterable[str]) -> list[list[float]]:
-        """Statistics with a row for each column, in the order of ``names``."""
-        rows = statistics.tolist()
-        return [rows[place] for place in self.places(names)]
 
 
 class ParameterSpace:
@@ -154,10 +128,10 @@ class ParameterSpace:
 
     def columns(
         self,
-        chain: Tensor,
-        derived: Tensor,
+        chain: Part,
+        derived: Part,
         names: Iterable[str],
-        log_prob: Tensor | None = None,
+        log_prob: Part | None = None,
         *,
         sampler_rows: bool = False,
     ) -> Columns:
@@ -165,39 +139,50 @@ class ParameterSpace:
 
         With ``sampler_rows`` the log noises are known too, and ``log_prob`` if it is given.
         """
-        wanted = dict.fromkeys(names)
-        stored = self.column_names if sampler_rows else self.explicit_names
-        count = len(self.explicit_names)
-        parts: list[Tensor] = []
-        found: list[str] = []
+        count, wanted = len(self.explicit_names), [set[int]() for _ in self._origins]
+        for name in names:
+            origin, index = self._places.get(name, (None, 0))
+            is_hidden = not sampler_rows and name in self.log_noise_names
+            if origin is None or is_hidden or (name == LOG_PROB and log_prob is None):
+                known = self.names if log_prob is None else (*self.names, LOG_PROB)
+                raise KeyError(unknown_name(name, known))
+            wanted[origin].add(index)
 
-        def take(source_names: Sequence[str], source: Tensor) -> None:
-            index = [i for i, name in enumerate(source_names) if name in wanted]
-            if index:
-                adjacent = index[-1] - index[0] == len(index) - 1
-                parts.append(
-                    source[..., index[0] : index[-1] + 1] if adjacent else source[..., index]
-                )
-                found.extend(source_names[i] for i in index)
+        def implicit(states: Tensor) -> Tensor:
+            assert self.specs is not None
+            return self.specs.implicit_values(states[..., :count])
 
-        take(stored, chain)
-        if self.specs is not None and wanted.keys() & self.implicit_names:
-            take(self.implicit_names, self.specs.implicit_values(chain[..., :count]))
-        if wanted.keys() & self.nuisance_names:
-            take(self.nuisance_names, chain[..., count:].double().exp())
-        take(self.derived_names, derived)
-        if log_prob is not None:
-            take([LOG_PROB], log_prob[..., None])
-        if len(found) < len(wanted):
-            known = self.names if log_prob is None else (*self.names, LOG_PROB)
-            raise KeyError(unknown_name(next(n for n in wanted if n not in found), known))
+        def noises(states: Tensor) -> Tensor:
+            return states[..., count:].double().exp()
+
+        makers: tuple[Callable[[], Part | None], ...] = (
+            lambda: chain,
+            lambda: on_one_thread(lambda: converted(chain, implicit)),
+            lambda: on_one_thread(lambda: converted(chain, noises)),
+            lambda: derived,
+            lambda: log_prob,
+        )
+        parts, found = [], list[str]()
+        for make, own_names, places in zip(makers, self._origins, map(sorted, wanted), strict=True):
+            if places and (part := make()) is not None:
+                parts.append(converted(part, partial(_taken, places)))
+                found += (own_names[place] for place in places)
         return Columns(parts, tuple(found))
 
-    def physical(self, states: Tensor, derived: Tensor) -> np.ndarray:
-        """Rows of the chain and of the derived columns as float64 rows ``(n, len(names))``."""
-        columns = self.columns(states.cpu(), derived.cpu(), self.names)
-        joined = torch.cat([part.double() for part in columns.parts], dim=1).numpy()
-        return joined if columns.names == self.names else joined.take(columns.places(self.names), 1)
+    @cached_property
+    def _origins(self) -> tuple[tuple[str, ...], ...]:
+        names = self.column_names, self.implicit_names, self.nuisance_names, self.derived_names
+        return *names, (LOG_PROB,)
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, int]]:
+        numbered = enumerate(map(enumerate, self._origins))
+        return {name: (origin, index) for origin, names in numbered for index, name in names}
+
+
+def _taken(places: list[int], tensor: Tensor) -> Tensor:
+    is_adjacent = places[-1] - places[0] == len(places) - 1
+    return tensor[..., places[0] : places[-1] + 1] if is_adjacent else tensor[..., places]
 
 
 def _is_placeholder(specs: Specs, count: int) -> bool:

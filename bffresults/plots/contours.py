@@ -8,13 +8,16 @@ import numpy as np
 import torch
 from matplotlib.path import Path
 
-from ..parameters.space import Columns
-from ..stats.joint import Joint, Window, map_joints, spread
+from ..parameters.columns import Columns
+from ..stats.joint import Joint, Window, map_joints
+from ..stats.parts import spread, thinned
 from .posterior import Marginal
 
 # The samples shown as points in all panels together, before those within a contour are dropped.
 POINT_BUDGET = 60_000
 MOST_POINTS = 3000
+# Contours of a larger run come from evenly thinned samples, since more would not show.
+MOST_VALUES = 16_000_000
 # Of each marginal, so that a contour of 95 % has room.
 MASS_IN_VIEW = 0.98
 # A window this many times as wide as half the central 68 %. A normal's is 8.
@@ -37,10 +40,12 @@ def regions(
     if len(places) < 2:
         return {}
     windows = [_window(marginals[place]) for place in places]
-    samples = [columns.column(marginals[place].name) for place in places]
+    held = thinned(columns.parts, MOST_VALUES // max(len(columns.names), 8))
+    every = [column for tensor in held for column in tensor.unbind(2)]
+    samples = [every[index] for index in columns.places(marginals[p].name for p in places)]
     count = min(MOST_POINTS, 2 * POINT_BUDGET // (len(places) * (len(places) - 1)))
-    chosen = spread(samples[0].numel(), count, samples[0].device)
-    points = np.column_stack([column.take(chosen).double().cpu().numpy() for column in samples])
+    chosen = torch.from_numpy(spread(samples[0].numel(), count)).to(samples[0].device)
+    points = torch.stack([column.take(chosen).double() for column in samples], 1).cpu().numpy()
     limits = np.array([marginals[place].limits for place in places])
 
     def trace(i: int, j: int, joint: Joint) -> Regions:

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from ..errors import unknown_name
 from ..parameters.arrays import expanded
-from ..parameters.space import UNBOUNDED, Columns
+from ..parameters.columns import Columns
+from ..parameters.space import UNBOUNDED
 from ..processing.labelling import require_run, shared_names
 from ..stats.blocks import Block
 from ..stats.density import Densities, map_densities, unpacked
-from ..stats.ranks import Ranked
+from ..stats.parts import thinned
 from ..stats.summaries import SUMMARY, summary_rows
 from ..stats.workers import on_one_thread
 
@@ -164,18 +165,9 @@ def sampled_columns(results: "Results", names: Iterable[str], max_samples: Any) 
         raise ValueError(
             f"max_samples must be an integer above 1, or None or -1 for all; got {max_samples!r}."
         )
-    steps, walkers, _ = results.chain.shape
-    most = int(float(max_samples))
-    if most >= steps * walkers:
+    if float(max_samples) >= results.n_samples:
         return columns
-    device = columns.parts[0].device
-
-    def evenly(total: int, count: int) -> Tensor:
-        return (2 * torch.arange(count, device=device) + 1) * total // (2 * count)
-
-    across = evenly(walkers, min(walkers, most))
-    along = evenly(steps, most // len(across))
-    return Columns([part[along[:, None], across] for part in columns.parts], columns.names)
+    return Columns(thinned(columns.parts, int(float(max_samples))), columns.names)
 
 
 def marginals(
@@ -183,8 +175,8 @@ def marginals(
 ) -> list[Marginal]:
     """Curves from ``columns``. The numbers are from every sample, and so agree with the table."""
 
-    def describe(block: Block, ranked: Ranked, found: Densities) -> Tensor:
-        numbers = [summary_rows(block, ranked, found), ranked.quantiles(quantiles)]
+    def describe(block: Block, found: Densities) -> Tensor:
+        numbers = [summary_rows(block, found), block.ranked.quantiles(quantiles)]
         return torch.cat([*numbers, found.packed], dim=1)
 
     def rows(source: Columns) -> list[Tensor]:
@@ -197,17 +189,16 @@ def marginals(
         everything = results._columns(names, sampler_rows=True)
     exact = rows(everything)
     curves = exact if everything is columns else rows(columns)
-    count, best, walkers = len(SUMMARY) + len(quantiles), results._best, results.chain.shape[1]
+    count, best = len(SUMMARY) + len(quantiles), [math.nan] * len(names)
+    if results._best is not None:
+        best = results._physical(np.array([results._best]), names)[0].tolist()
 
-    def marginal(name: str, numbers: Tensor, curve: Tensor) -> Marginal:
+    def marginal(name: str, numbers: Tensor, curve: Tensor, at_best: float) -> Marginal:
         values = numbers[:count].tolist()
-        summary = dict(zip(SUMMARY, values, strict=False))
-        summary["map"] = (
-            math.nan if best is None else float(everything.column(name)[divmod(best, walkers)])
-        )
+        summary = dict(zip(SUMMARY, values, strict=False)) | {"map": at_best}
         grid, density = (part.numpy() for part in unpacked(curve[count:]))
         is_noise = name in results.nuisance_names
         bounds = (0, math.inf) if is_noise else results._space.bounds.get(name, UNBOUNDED)
         return Marginal(name, grid, density, summary, values[len(SUMMARY) :], bounds, is_noise)
 
-    return on_one_thread(lambda: list(map(marginal, names, exact, curves)))
+    return on_one_thread(lambda: list(map(marginal, names, exact, curves, best)))

@@ -95,7 +95,6 @@ def _spreads(results: "Results", names: list[str]) -> list[Spread]:
     diagnostics, time = evidence.mixing.diagnostics[rows], evidence.mixing.time.max(0)[rows]
     if walkers == 1:
         steps, walkers = steps // 2, 2
-        parts = [part[: 2 * steps, 0].unflatten(0, (2, steps)).transpose(0, 1) for part in parts]
     below = rank_distributions(parts).cpu().numpy()
     pooled = below.mean(1)
     bands = chance_band(pooled, time, steps, walkers)

@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 
 from ..checks.verdict import Verdict
 from ..parameters.space import LOG_PROB
+from ..stats.parts import states_at
 from ..stats.traces import envelope
 from . import style
 from .canvas import Entry, add_line, finished, line, write_centred
@@ -120,7 +121,7 @@ def plot_trace(
 
 def _quick_verdict(results: "Results") -> Verdict:
     stride = min(-(-results.chain.numel() // JUDGED_VALUES), len(results.chain) // 5000)
-    if stride > 1:
+    if stride >= 4:
         results = results._without_likelihoods().select(thin=stride)
     return results.check()
 
@@ -133,8 +134,9 @@ def _courses(
     starts = np.arange(0, total, period)
     centres = (starts + np.minimum(starts + period, total) - 1) / 2
     centres[[0, -1]] = 0, total - 1
-    bands = torch.cat([envelope(part, period) for part in columns.parts], dim=2).cpu().numpy()
-    lines = torch.cat([part[steps][:, walkers].double() for part in columns.parts], 2).cpu().numpy()
+    bands = envelope(columns.parts, period).cpu().numpy()
+    states = states_at(columns.parts, steps[:, None], np.array(walkers))
+    lines = torch.cat([tensor.double() for tensor in states], 2).cpu().numpy()
     return [
         Course(
             steps, dict(zip(walkers, lines[..., place].T, strict=True)), centres, bands[..., place]

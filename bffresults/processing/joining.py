@@ -5,12 +5,12 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..errors import listing, quoted
 from ..parameters import qoi
-from ..stats.workers import on_one_thread
+from ..parameters.records import Derived
+from ..stats.parts import as_part, collected
 from .differences import difference
 from .info import merged
 from .labelling import require_run
@@ -42,15 +42,14 @@ def concat(runs: Iterable["Results"], along: str = "walkers") -> "Results":
     require_new_states([run.chain for run in parts], resumed=not axis)
 
     def joined(tensors: Iterable[Any]) -> Tensor:
-        here = [tensor.to(first.chain.device) for tensor in tensors]
-        return on_one_thread(lambda: torch.cat(here, axis))
+        return collected([as_part(tensor, first.chain.device) for tensor in tensors], axis)
 
-    chain, derived = joined(r.chain for r in parts), joined(r._derived for r in parts)
+    chain, derived = joined(r.chain for r in parts), joined(r._derived.stacked for r in parts)
     walkers = chain.shape[1]
     return first._with(
         chain=chain,
         log_prob=None if first.log_prob is None else joined(run.log_prob for run in parts),
-        derived=dict(zip(first.derived_names, derived.unbind(2), strict=True)),
+        derived=Derived(first.derived_names, derived),
         sample_stats=_sample_stats(parts, axis),
         groups=_groups(parts) if axis else first.groups,
         qoi=next((run.qoi for run in parts if run.qoi), {}),

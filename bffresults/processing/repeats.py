@@ -6,6 +6,8 @@ from itertools import combinations
 import numpy as np
 from torch import Tensor
 
+from ..stats.parts import as_part, over_steps
+
 PROBES, COLUMNS = 2000, 8
 # Repeats count from this number on, beyond so many times those that chance explains.
 FEWEST, BEYOND_CHANCE = 10, 4
@@ -33,12 +35,15 @@ def require_new_states(chains: Sequence[Tensor], *, resumed: bool) -> None:
 
 def _keys(chain: Tensor) -> np.ndarray:
     """``(steps, walkers)``: a number that equal states share."""
-    columns = chain[..., :: -(-chain.shape[2] // COLUMNS)].double().cpu().numpy()
-    bits = np.ascontiguousarray(columns).view(np.uint64)
-    keys: np.ndarray = np.zeros(chain.shape[:2], np.uint64)
-    for column in np.moveaxis(bits, 2, 0):
-        keys = (keys ^ column ^ (column >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-    return keys
+
+    def of_steps(_: slice, tensors: list[Tensor]) -> np.ndarray:
+        columns = tensors[0][..., :: -(-chain.shape[2] // COLUMNS)].double().cpu().numpy()
+        keys: np.ndarray = np.zeros(columns.shape[:2], np.uint64)
+        for column in np.ascontiguousarray(np.moveaxis(columns, 2, 0)).view(np.uint64):
+            keys = (keys ^ column ^ (column >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        return keys
+
+    return np.concatenate(list(over_steps(of_steps, [as_part(chain)])))
 
 
 def _probes(keys: np.ndarray) -> tuple[np.ndarray, float]:

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ..errors import BffResultsWarning, listing
 from ..parameters import fields, qoi
-from ..parameters.records import DIVERGING, THINNED_OUT
-from ..stats.workers import on_one_thread
+from ..parameters.records import DIVERGING, THINNED_OUT, Derived
+from ..stats.parts import collected, converted, streamed
 from .info import refreshed
 from .trimming import after_burn_in
 
@@ -45,9 +45,8 @@ def select(
         if walkers is None:
             return part
         if isinstance(part, Tensor):
-            return on_one_thread(
-                lambda: part.index_select(1, torch.from_numpy(kept).to(part.device))
-            )
+            index = torch.from_numpy(kept).to(part.device)
+            return collected([converted(streamed(part), lambda rows: rows.index_select(1, index))])
         return part.take(kept, axis=1)
 
     stats = {name: cut(values) for name, values in results.sample_stats.items()}
@@ -61,7 +60,7 @@ def select(
     return results._with(
         chain=cut(results.chain),
         log_prob=None if results.log_prob is None else cut(results.log_prob),
-        derived=dict(zip(results.derived_names, cut(results._derived).unbind(2), strict=True)),
+        derived=Derived(results.derived_names, cut(results._derived.stacked)),
         sample_stats=stats,
         groups=results.groups and [results.groups[walker] for walker in kept],
         info=refreshed(results.info, len(kept), discard, thin),

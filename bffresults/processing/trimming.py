@@ -10,8 +10,9 @@ from ..checks import chance
 from ..checks.advice import Trimming
 from ..checks.judge import judge
 from ..checks.thresholds import Settings
-from ..stats import settling
+from ..stats import scans, settling, summaries
 from ..stats.convergence import MIN_STEPS
+from ..stats.parts import as_part, converted
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -28,14 +29,16 @@ class BurnIn:
     names: list[str]
 
 
-def burn_in(results: "Results", suspects: Sequence[str] = ()) -> BurnIn:
+def burn_in(
+    results: "Results", suspects: Sequence[str] = (), walkers: list[int] | None = None
+) -> BurnIn:
     """The first steps, in which some sampled column differs from the run's second half.
 
     Given ``suspects``, only those columns are tested, and on less evidence.
     """
     names = suspects or (*results._space.column_names, *results._log_prob_row)
-    columns = results._columns(names, sampler_rows=True)
-    start = settling.finite_from(columns.parts)
+    columns = results._columns(names, sampler_rows=True).cut(slice(None), walkers)
+    start = scans.finite_from(columns.parts)
     limit = chance.SAFETY * chance.normal_limit(settling.TESTS * len(names))
     if suspects:
         limit = chance.normal_limit(len(names))
@@ -63,17 +66,21 @@ def lost_walkers(results: "Results") -> tuple[list[int], float]:
     if results.log_prob is None:
         return [], 0
     half = len(results.chain) // 2
-    heights = results.log_prob[half:].double().cpu().numpy()
+    heights = as_part(results.log_prob[half:, :, None])
+    centres = scans.walker_means(heights)
+    variances = scans.walker_means(converted(heights, lambda steps: (steps - centres).square_()))
+    means, spreads = (tensor[:, 0].cpu().numpy() for tensor in (centres, variances.sqrt()))
     with np.errstate(invalid="ignore"):
-        means = heights.mean(0)
         order = np.argsort(np.nan_to_num(means, nan=-np.inf))
         typical = order[len(order) // 2 :][:8]
         gaps = means[typical[0]] - means
-        is_low = gaps > max(NEGLIGIBLE, 3 * np.median(heights[:, typical].std(0)))
+        is_low = gaps > max(NEGLIGIBLE, 3 * np.median(spreads[typical]))
     if not len(low := np.flatnonzero(is_low)):
         return [], 0
     # A wide mode has a low density even where it holds much of the mass.
-    wider = settling.log_volume_ratios(results.chain[half:], low.tolist(), typical.tolist())
+    wider = settling.log_volume_ratios(
+        as_part(results.chain[half:]), low.tolist(), typical.tolist()
+    )
     lost = low[gaps[low] > NEGLIGIBLE + wider.cpu().numpy().clip(min=0)]
     return lost.tolist(), float(gaps[lost].min(initial=np.inf))
 
@@ -82,14 +89,13 @@ def find_trimming(results: "Results") -> Trimming | None:
     """None if there is nothing to trim, or if the burn-in may not have ended."""
     steps, walkers, _ = results.chain.shape
     lost, gap = lost_walkers(results)
-    kept = [walker for walker in range(walkers) if walker not in lost]
-    rest = results._without_likelihoods().select(walkers=kept if lost else None)
-    early = burn_in(rest)
+    kept = [walker for walker in range(walkers) if walker not in lost] if lost else None
+    early = burn_in(results, walkers=kept)
     if not (early.steps or lost) or early.steps > min(steps // 2, steps - MIN_STEPS):
         return None
-    rest = rest.select(early.steps)
-    inflation = _inflation(results, rest) if results._evidence.far_start else 1
-    return Trimming(early.steps, early.names, lost, gap, inflation, rest._evidence)
+    rest = slice(early.steps, None), kept
+    inflation = _inflation(results, *rest) if results._evidence.far_start else 1
+    return Trimming(early.steps, early.names, lost, gap, inflation, results._evidence_of(*rest))
 
 
 def _drifts(results: "Results") -> bool:
@@ -97,8 +103,10 @@ def _drifts(results: "Results") -> bool:
     return any(problem.kind == "drift" for problem in verdict.problems)
 
 
-def _inflation(whole: "Results", rest: "Results") -> float:
+def _inflation(results: "Results", steps: slice, walkers: list[int] | None) -> float:
+    whole = results._columns(results.names)
     before, after = (
-        np.array([row["std"] for row in run.summary().values()]) for run in (whole, rest)
+        summaries.deviations(columns.parts).cpu().numpy()
+        for columns in (whole, whole.cut(steps, walkers))
     )
     return float(np.fmax.reduce(before[after > 0] / after[after > 0], initial=1))

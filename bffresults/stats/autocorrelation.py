@@ -5,60 +5,97 @@ Geyer (1992). Series are ``(rows, chains, length)`` in float32, of a size near o
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import product
 
 import torch
 from torch import Tensor
 
 from . import primitives
-from .blocks import block_values
-from .workers import spans
+from .parts import block_values
+from .series import Series, chain_means, chain_periods, period_of
+from .workers import each, spans
+
+Estimator = Callable[[Tensor, Tensor], Tensor]
 
 PRODUCT_LAGS = 16
 # The sum ends where a pair of correlations turns negative. Float32 cannot be trusted with the
 # sign of a pair that is closer to zero than this.
 SIGN_MARGIN = 1e-6
+# A tall column that is still correlated after so many lags gets the rest from its periods' means.
+MOST_LAGS = 1 << 19
 
 
-def ess(series: Tensor, *, slow: bool = False) -> Tensor:
+def ess(series: Sequence[Series], *, slow: bool = False) -> Tensor:
     """The effective sample size of each row: at most N log₁₀ N, and N if the row is constant."""
-    size = series[0].numel()
-    time = autocorrelation_time(series, slow=slow)
+    size = math.prod(series[0].shape[1:])
+    time = torch.cat([autocorrelation_time(rows, slow=slow) for rows in series])
     return size / time.clamp(min=1 / math.log10(size)).nan_to_num(nan=1.0)
 
 
-def autocorrelation_time(series: Tensor, *, slow: bool = False, pooled: bool = True) -> Tensor:
+def autocorrelation_time(series: Series, *, slow: bool = False, pooled: bool = True) -> Tensor:
     """Steps per effective sample; NaN if a row is constant.
 
     Cheap estimators of the first lags go first, and pass on the rows that need more. ``slow``
     skips the cheapest. Unless ``pooled``, differences between the chains' means are ignored.
     """
     rows, chains, length = series.shape
-    means = series.mean(2, keepdim=True)
-    times = series.new_empty(rows, dtype=torch.float64)
-    between = means[:, :, 0].double().var(1) if pooled and chains > 1 else torch.zeros_like(times)
-    pending = torch.arange(rows, device=series.device)
-    for autocovariance in _estimators(series, slow):
-        time, settled = _geyer(autocovariance(series, means), between, length)
+    means = chain_means(series)
+    times = means.new_empty(rows)
+    between = means.var(1) if pooled and chains > 1 else torch.zeros_like(times)
+    means, pending = means.float()[..., None], torch.arange(rows, device=series.device)
+    for lags, estimator in _estimators(series, slow):
+        autocovariance = _sums(estimator, lags, series, means) / (chains * length)
+        time, settled, final_pair = _geyer(autocovariance, between, length)
         times[pending] = time
         rest = primitives.nonzero(~settled)
         if not len(rest):
-            break
-        if len(rest) < len(pending):
+            return times
+        if len(rest) < len(pending) and isinstance(series, Tensor):
             pending, series, means, between = (
                 tensor.index_select(0, rest) for tensor in (pending, series, means, between)
             )
+    if lags < length:
+        times += _beyond(lags, series, means, autocovariance[:, 0], between, final_pair)
     return times
 
 
-def _estimators(series: Tensor, slow: bool) -> Iterator[Callable[[Tensor, Tensor], Tensor]]:
+def _estimators(series: Series, slow: bool) -> Iterator[tuple[int, Estimator]]:
+    """Each gives the sums of products at its number of lags."""
     length = series.shape[2]
+    most = length if isinstance(series, Tensor) else min(length, MOST_LAGS)
     if not slow and length > PRODUCT_LAGS:
-        yield _by_products
-    yield partial(_by_fft, lags=min(length, max(500, length // 8)), dtype=torch.float32)
-    yield partial(_by_fft, lags=length, dtype=torch.float64)
+        yield PRODUCT_LAGS, _by_products
+    first = min(most, max(500, min(length // 8, MOST_LAGS // 16)))
+    for lags, dtype in ((first, torch.float32), (most, torch.float64)):
+        yield lags, partial(_by_fft, lags=lags, dtype=dtype)
+
+
+def _sums(estimator: Estimator, lags: int, series: Series, means: Tensor) -> Tensor:
+    if isinstance(series, Tensor):
+        return estimator(series, means)
+
+    def of_tile(place: tuple[slice, slice]) -> Tensor:
+        """The products that start within a stretch: those up to ``lags`` later, less theirs."""
+        walkers, steps = place
+        tile = series.tile(walkers, slice(steps.start, steps.stop + lags))
+        own_means, later = means[:, series.chains(walkers)], tile[..., steps.stop - steps.start :]
+        sums = estimator(tile, own_means)
+        return sums - estimator(later, own_means) if later.numel() else sums
+
+    return reduce(torch.add, each(of_tile, series.tiles()))
+
+
+def _beyond(
+    lags: int, series: Series, means: Tensor, variance: Tensor, between: Tensor, final_pair: Tensor
+) -> Tensor:
+    """What further lags add to the time. That far out, a correlation changes slowly."""
+    period, periods = period_of(series), chain_periods(series)
+    sums = _by_fft(periods, means, periods.shape[2], torch.float64)[:, -(-lags // period) :]
+    excess = between - variance / (series.shape[2] - 1)
+    correlation = (sums / periods.numel() + excess) / (variance + between)
+    return 2 * period * correlation.cummin(1).values.minimum(final_pair / 2).clamp(min=0).sum(1)
 
 
 def _by_products(series: Tensor, means: Tensor) -> Tensor:
@@ -66,7 +103,7 @@ def _by_products(series: Tensor, means: Tensor) -> Tensor:
     rows, chains, length = series.shape
     lags = PRODUCT_LAGS
     row_size = chains * (-(-length // lags) + 1) * lags
-    at_once = min(rows, max(1, block_values(series) // row_size))
+    at_once = min(rows, max(1, block_values(series.device) // row_size))
     # The same memory is read from three starts: a line, one value before, and the line after that.
     memory = series.new_zeros(at_once * row_size + lags)
     before, lines, after = (
@@ -81,7 +118,7 @@ def _by_products(series: Tensor, means: Tensor) -> Tensor:
     diagonals = torch.cat(tiles).as_strided(
         (rows, lags, lags), (2 * lags * lags, 2 * lags + 1, 1), 1
     )
-    return diagonals.sum(1, dtype=torch.float64) / (chains * length)
+    return diagonals.sum(1, dtype=torch.float64)
 
 
 def _by_fft(series: Tensor, means: Tensor, lags: int, dtype: torch.dtype) -> Tensor:
@@ -89,7 +126,7 @@ def _by_fft(series: Tensor, means: Tensor, lags: int, dtype: torch.dtype) -> Ten
     size = _fast_length(length + lags)
     # Summing the power over the chains leaves one inverse transform for each row.
     squares = series.new_zeros((rows, size // 2 + 1, 2), dtype=dtype)
-    at_once = max(1, block_values(series) // size)
+    at_once = max(1, block_values(series.device) // size)
     padded = series.new_zeros(
         (min(max(1, at_once // chains), rows), min(at_once, chains), size), dtype=dtype
     )
@@ -102,15 +139,15 @@ def _by_fft(series: Tensor, means: Tensor, lags: int, dtype: torch.dtype) -> Ten
         squares[some_rows] += torch.view_as_real(torch.fft.rfft(filled)).square_().sum(1)
     power = squares[..., 0] + squares[..., 1]
     autocovariance: Tensor = torch.fft.irfft(power, size)[:, :lags]
-    return autocovariance.double() / (chains * length)
+    return autocovariance.double()
 
 
 def _fast_length(minimum: int) -> int:
     return min(odd << max(1, (-(-minimum // odd) - 1).bit_length()) for odd in (1, 3, 5))
 
 
-def _geyer(autocovariance: Tensor, between: Tensor, length: int) -> tuple[Tensor, Tensor]:
-    """The time, and whether these lags and their precision were enough to settle it."""
+def _geyer(autocovariance: Tensor, between: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The time; whether these lags and their precision were enough to settle it; the last pair."""
     last_allowed = max(0, (length - 3) // 2)
     count = min(autocovariance.shape[1] // 2, last_allowed + 1)
     variance = autocovariance[:, :1] + between[:, None]
@@ -129,4 +166,4 @@ def _geyer(autocovariance: Tensor, between: Tensor, length: int) -> tuple[Tensor
     if count <= last_allowed:
         settled &= final_pair[:, 0] < 0
     constant = variance[:, 0] == 0
-    return time[:, 0].masked_fill_(constant, torch.nan), settled | constant
+    return time[:, 0].masked_fill_(constant, torch.nan), settled | constant, final_pair

@@ -1,90 +1,184 @@
-"""Cut a chain into blocks of columns that fit the cache, with repeated states stored once.
+"""Cut the columns of a run into blocks, which bound the memory and are shared among threads.
 
-Statistics take ``parts``: tensors ``(steps, walkers, columns)`` on one device that stand side by
-side, such as a chain and its log probability. They are never joined into one copy.
+A large run is read in passes, each of which gathers as many columns as the budget allows.
 """
 
-from collections.abc import Callable, Sequence
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from .. import memory
+from ..display.progress import Progress
 from . import primitives
-from .workers import in_parallel, on_one_thread, spans, worker_count
+from .levels import Levels
+from .parts import (
+    WORK_BYTES,
+    Part,
+    Parts,
+    Streamed,
+    block_values,
+    column_count,
+    converted,
+    fill,
+    is_tall,
+)
+from .ranks import Ranked
+from .repeats import Layout, compress
+from .series import Series, Tiled, as_chains, map_tiles
+from .workers import MAX_WORKERS, each, spans, worker_count
 
 Result = TypeVar("Result")
-Parts = Sequence[Tensor]
-
-CPU_BLOCK_VALUES = 750_000
-GPU_BLOCK_VALUES = 25_000_000
-# With fewer repeats than this, it is cheaper to treat them as ties.
-MIN_REPEATED_SHARE = 0.3
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How the stored states of a column unfold into ``chains`` series of ``length`` steps."""
-
-    chains: int
-    length: int
-    repeats: Tensor | None = None
-    """For how many steps each stored state lasts; None if every step is stored."""
-    state_at: Tensor | None = None
-    """The stored state at each step, chain by chain."""
-
-    @property
-    def size(self) -> int:
-        return self.chains * self.length
-
-    @property
-    def slow(self) -> bool:
-        """Chains that often repeat a state need many lags."""
-        return self.repeats is not None
-
-    def unfold(self, values: Tensor) -> Tensor:
-        """``(columns, states)`` to ``(columns, chains, length)``."""
-        if self.state_at is not None:
-            values = values.gather(1, self.state_at.expand(len(values), -1))
-        return values.view(-1, self.chains, self.length)
+Elementwise = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some columns in float64. One that holds NaN or infinity is all zeros and not ``finite``."""
+    """Some columns. One that holds NaN or infinity is all zeros and not ``finite``.
+
+    Statistics see the samples only through the methods, as float64 ``(columns, some samples)``.
+    """
 
     columns: slice
-    values: Tensor
+    _values: Tensor
     """``(columns, states)``"""
     left_out: Tensor
     """``(columns, walkers or 0)``: the middle step, which splitting an odd length leaves out."""
     finite: Tensor
     layout: Layout
 
+    @cached_property
+    def ranked(self) -> Ranked:
+        return Ranked(self._values, self.layout)
+
+    def series(self, *functions: Elementwise) -> list[Series]:
+        """The rows of one function after those of the other, in as few series as can hold them."""
+        rows = self._values.new_empty((len(functions), *self._values.shape), dtype=torch.float32)
+        for target, function in zip(rows, functions, strict=True):
+            primitives.copy(target, function(self._values))
+        return [self.layout.unfold(rows.flatten(0, 1))]
+
+    def means(self, function: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:
+        """``(columns, 1)`` for each tensor that ``function`` gives."""
+        repeats = self.layout.repeats
+        weighted = (t if repeats is None else t * repeats for t in function(self._values))
+        return [tensor.sum(1, keepdim=True) / self.layout.size for tensor in weighted]
+
+    def extremes(self) -> tuple[Tensor, Tensor]:
+        """The least and the greatest sample, ``(columns, 1)`` each."""
+        return self._values.amin(1, keepdim=True), self._values.amax(1, keepdim=True)
+
+    def during(self, steps: slice) -> Tensor:
+        """The samples of a few steps."""
+        layout = self.layout
+        if layout.state_at is None:
+            return self._values.view(-1, layout.chains, layout.length)[..., steps].flatten(1)
+        return self._values[:, layout.state_at.view(layout.chains, -1)[:, steps].flatten()]
+
     def masked(self, rows: Tensor) -> Tensor:
         """Statistics with a row for each column, NaN for the columns that are not finite."""
         return rows.where(self.finite[:, None], torch.nan)
 
 
-def column_count(parts: Parts) -> int:
-    return sum(part.shape[2] for part in parts)
+@dataclass(frozen=True)
+class TallBlock(Block):
+    """One column ``(walkers, 1 or 2 halves, length)`` in its own dtype, worked on by tiles."""
 
+    room: int
 
-def block_values(tensor: Tensor) -> int:
-    return CPU_BLOCK_VALUES if primitives.tuned(tensor) else GPU_BLOCK_VALUES
+    @cached_property
+    def ranked(self) -> Ranked:
+        codes = memory.room(self._values.shape, torch.int16, self._values.device, most=self.room)
+        return Levels(self._values, codes)
+
+    def series(self, *functions: Elementwise) -> list[Series]:
+        def convert(function: Elementwise, values: Tensor) -> Tensor:
+            return function(values.double()).float()
+
+        return [Tiled(self._values, partial(convert, function)) for function in functions]
+
+    def means(self, function: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:
+        sums = self._by_tile(lambda values: [tensor.sum(1) for tensor in function(values)])
+        return list(sums.sum(0)[..., None] / self.layout.size)
+
+    def extremes(self) -> tuple[Tensor, Tensor]:
+        ends = self._by_tile(lambda values: [values.amin(1), values.amax(1)])
+        return ends[:, :1].amin(0), ends[:, 1:].amax(0)
+
+    def during(self, steps: slice) -> Tensor:
+        return self._values[..., steps].double().reshape(1, -1)
+
+    def _by_tile(self, function: Callable[[Tensor], list[Tensor]]) -> Tensor:
+        samples = Tiled(self._values, Tensor.double)
+        found = map_tiles(lambda tile: torch.stack(function(tile.flatten(1))), samples)
+        return torch.stack([result for _, _, result in found])
 
 
 def map_blocks(
-    function: Callable[[Block], Result], parts: Parts, *, split: bool = False
+    function: Callable[[Block], Result],
+    parts: Parts,
+    label: str,
+    *,
+    split: bool = False,
+    least_size: int = 0,
 ) -> list[Result]:
-    """Apply ``function`` to every block. With ``split``, each half of a walker is a chain."""
+    """Apply ``function`` to every block.
+
+    Args:
+        label: for the progress bar.
+        split: make each half of a walker a chain.
+        least_size: a shorter column takes as much memory in ``function`` as one of this size.
+    """
     steps, walkers, _ = parts[0].shape
-    layout, states = _compress(parts, split)
+    tall, results = is_tall(steps * walkers, parts[0].device), []
+    sources = {id(p.source): p.source.nbytes for p in parts if isinstance(p, Streamed)}
+    room = memory.budget(max(sources.values(), default=0), parts[0].device)
+    is_held = not sources and not tall
+
+    def of_group(columns: slice) -> Iterator[tuple[slice, Result]]:
+        if tall:
+            return _map_tall(function, _gathered(parts, columns, room, tall), columns, split, room)
+        tensors = [p for p in parts if isinstance(p, Tensor)]
+        tensors = tensors if is_held else _gathered(parts, columns, room, tall)
+        size = max(steps * walkers, least_size)
+        return _map_held(function, tensors, columns, split, size, math.inf if is_held else room)
+
     total = column_count(parts)
+    with Progress(label, total, "columns") as progress:
+        for group in [slice(0, total)] if is_held else _groups(parts, room, tall):
+            for columns, result in of_group(group):
+                results.append(result)
+                progress.show(columns.stop)
+    return results
+
+
+def map_columns(
+    function: Callable[[Block], Tensor], parts: Parts, label: str, *, split: bool = False
+) -> Tensor:
+    """One row of statistics for each column; NaN for columns that are not finite."""
+    rows = map_blocks(lambda block: block.masked(function(block)), parts, label, split=split)
+    return torch.cat(rows)
+
+
+def _map_held(
+    function: Callable[[Block], Result],
+    parts: Sequence[Tensor],
+    place: slice,
+    split: bool,
+    size: int,
+    room: float,
+) -> Iterator[tuple[slice, Result]]:
+    """``parts`` are the run's columns ``place``."""
+    steps, walkers, _ = parts[0].shape
+    layout, states = compress(parts, split)
 
     @torch.inference_mode()
-    def run(columns: slice) -> Result:
+    def run(columns: slice) -> tuple[slice, Result]:
         values = parts[0].new_empty(
             (columns.stop - columns.start, len(states[0]) if states else layout.size),
             dtype=torch.float64,
@@ -96,7 +190,7 @@ def map_blocks(
                 values[target] = states[index][:, source].T
             else:
                 chains = as_chains(by_walker, layout.length)
-                primitives.copy_transposed(values[target].view(chains.shape), chains)
+                primitives.copy(values[target].view(chains.shape), chains)
             if left_out.numel():
                 left_out[target] = by_walker[:, :, layout.length]
         finite = (values.sum(1) + left_out.sum(1)).isfinite()
@@ -104,48 +198,77 @@ def map_blocks(
             finite = values.isfinite().all(1) & left_out.isfinite().all(1)
             values[~finite] = 0
             left_out[~finite] = 0
-        return function(Block(columns, values, left_out, finite, layout))
+        columns = slice(place.start + columns.start, place.start + columns.stop)
+        return columns, function(Block(columns, values, left_out, finite, layout))
 
-    if not primitives.tuned(parts[0]):
-        return [run(columns) for columns in spans(total, GPU_BLOCK_VALUES // layout.size)]
-    width = max(1, CPU_BLOCK_VALUES // layout.size)
-    if total * layout.size > CPU_BLOCK_VALUES // 4:
+    total, most = column_count(parts), block_values(parts[0].device)
+    width = max(1, most // size)
+    if not primitives.tuned(parts[0].device):
+        return map(run, spans(total, width))
+    if total * size > most // 4:
         rounds = -(-total // (width * worker_count()))
         width = -(-total // (rounds * worker_count()))  # the same work for every worker
-    return in_parallel(run, spans(total, width))
+    at_once = int(min(max(room / (WORK_BYTES * width * size), 2), 2 * MAX_WORKERS))
+    return each(run, spans(total, width), at_once)
 
 
-def map_columns(
-    function: Callable[[Block], Tensor], parts: Parts, *, split: bool = False
-) -> Tensor:
-    """One row of statistics for each column; NaN for columns that are not finite."""
-    return torch.cat(map_blocks(lambda block: block.masked(function(block)), parts, split=split))
-
-
-def moves(parts: Parts) -> Tensor:
-    """``(steps, walkers)``: whether a state differs from the one before. True at step 0."""
+def _map_tall(
+    function: Callable[[Block], Result], parts: list[Tensor], place: slice, split: bool, room: int
+) -> Iterator[tuple[slice, Result]]:
+    """The threads share the tiles of one column, so each takes its turn on the calling thread."""
     steps, walkers, _ = parts[0].shape
-    moved = parts[0].new_empty((steps, walkers), dtype=torch.bool)
-    moved[0] = True
+    layout = Layout.plain(steps, walkers, split)
+    by_walker = (column for part in parts for column in part.permute(2, 1, 0))
+    for index, column in enumerate(by_walker, place.start):
+        left_out = column[None, :, layout.length].double() if split and steps % 2 else None
+        block = TallBlock(
+            slice(index, index + 1),
+            as_chains(column, layout.length),
+            column.new_empty((1, 0), dtype=torch.float64) if left_out is None else left_out,
+            column.new_ones(1, dtype=torch.bool),
+            layout,
+            room // 2,
+        )
+        if not torch.cat([*block.extremes(), block.left_out], dim=1).isfinite().all():
+            zeros = column.new_zeros(()).expand_as(block._values)
+            left_out = torch.zeros_like(block.left_out)
+            block = dataclasses.replace(
+                block, _values=zeros, left_out=left_out, finite=~block.finite
+            )
+        yield block.columns, function(block)
+        memory.release(column)
 
-    def compare(span: slice) -> None:
-        after = slice(span.start + 1, span.stop + 1)
-        changes = parts[0].new_zeros((), dtype=torch.float32)
-        for part in parts:
-            # Comparisons are vectorised only if they write the dtype that they read.
-            dtype = part.dtype if part.dtype == torch.float64 else torch.float32
-            differs = torch.ne(part[after], part[span], out=part.new_empty(0, dtype=dtype))
-            changes = changes + differs.sum(2)
-        moved[after] = changes
 
-    row_values = walkers * column_count(parts)
-    in_parallel(compare, spans(steps - 1, block_values(parts[0]) // row_values))
-    return moved
+def _groups(parts: Parts, room: int, tall: bool) -> Iterator[slice]:
+    """The columns of each pass."""
+    steps, walkers, _ = parts[0].shape
+    # Beside the gathered columns stand the levels of one, or the copy without repeats.
+    left = room / (steps * walkers) - 2 if tall else room / (steps * walkers) / 1.7
+    sizes = [part.dtype.itemsize for part in parts for _ in range(part.shape[2])]
+    start = used = 0
+    for index, size in enumerate(sizes):
+        if used and used + size > left:
+            yield slice(start, index)
+            start, used = index, 0
+        used += size
+    yield slice(start, len(sizes))
 
 
-def as_chains(by_walker: Tensor, length: int) -> Tensor:
-    """View ``(..., walkers, steps)`` as ``(..., walkers, 1 or 2, length)``: whole, or as halves."""
-    return by_walker.unfold(-1, length, max(by_walker.shape[-1] - length, 1))
+def _gathered(parts: Parts, columns: slice, room: int, tall: bool) -> list[Tensor]:
+    """Tall columns are stored walker by walker, and on disk if even one exceeds the budget."""
+
+    def cut(part: Part, source: slice) -> Part:
+        return converted(part, lambda tensor: tensor[..., source])
+
+    def room_for(part: Part) -> Tensor:
+        if not tall:
+            return memory.room(part.shape, part.dtype, part.device)
+        return memory.room(part.shape[::-1], part.dtype, part.device, most=room).permute(2, 1, 0)
+
+    sources = [cut(parts[index], source) for index, source, _ in _overlaps(parts, columns)]
+    targets = list(map(room_for, sources))
+    fill(targets, sources)
+    return targets
 
 
 def _overlaps(parts: Parts, columns: slice) -> list[tuple[int, slice, slice]]:
@@ -158,34 +281,3 @@ def _overlaps(parts: Parts, columns: slice) -> list[tuple[int, slice, slice]]:
             found.append((index, slice(start - offset, stop - offset), target))
         offset += part.shape[2]
     return found
-
-
-def _compress(parts: Parts, split: bool) -> tuple[Layout, list[Tensor]]:
-    """The layout and, where it pays, each part's ``(states, columns)`` without the repeats."""
-    steps, walkers, _ = parts[0].shape
-    plain = Layout(2 * walkers, steps // 2) if split else Layout(walkers, steps)
-    probe = parts[0][steps // 2 : steps // 2 + max(2, 2000 // walkers), :2000, :4]
-    if not (probe[1:] == probe[:-1]).all(2).float().mean() >= MIN_REPEATED_SHARE:
-        return plain, []
-    moved = moves(parts)
-
-    def index_states() -> tuple[Layout, Tensor]:
-        is_new = as_chains(moved.T, plain.length).clone(memory_format=torch.contiguous_format)
-        is_new[..., 0] = True
-        starts = primitives.nonzero(is_new)
-        repeats = starts.diff(append=starts.new_tensor([plain.size]))
-        state_at = is_new.flatten().cumsum(0).sub_(1)
-        position = torch.arange(steps * walkers, device=moved.device).view(steps, walkers)
-        rows = as_chains(position.T, plain.length).flatten().index_select(0, starts)
-        return Layout(plain.chains, plain.length, repeats, state_at), rows
-
-    layout, rows = on_one_thread(index_states)
-    states = [part.new_empty((len(rows), part.shape[2])) for part in parts]
-
-    def gather(span: slice) -> None:
-        for part, target in zip(parts, states, strict=True):
-            torch.index_select(part.flatten(0, 1), 0, rows[span], out=target[span])
-
-    width = column_count(parts)
-    in_parallel(gather, spans(len(rows), block_values(parts[0]) // width))
-    return layout, states

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from .autocorrelation import ess
-from .blocks import Block, Parts, column_count, map_columns
-from .ranks import Ranked, normal_scores
+from .blocks import Block, map_columns
+from .parts import Parts, column_count
+from .ranks import Ranked, RankTable, normal_scores
+from .series import Series, chain_moments
 
 DIAGNOSTICS = ("rhat", "ess_bulk", "ess_tail")
 MIN_STEPS = 4
@@ -23,84 +25,82 @@ class Normalized:
     """A block of split chains as normal scores ``(columns, chains, length)``."""
 
     block: Block
-    ranked: Ranked
-    table: Tensor
-    bulk: Tensor
-    folded: Tensor
+    table: RankTable
+    bulk: Series
+    folded: Series
 
 
 def diagnose(parts: Parts) -> Tensor:
     """``(columns, 3)``, as named in ``DIAGNOSTICS``."""
     if len(parts[0]) < MIN_STEPS:
-        shape = (column_count(parts), len(DIAGNOSTICS))
-        return parts[0].new_full(shape, torch.nan, dtype=torch.float64)
-    return map_normalized(diagnostics, parts)
+        return undefined(parts, len(DIAGNOSTICS))
+    return map_normalized(diagnostics, parts, "R-hat and ESS")
 
 
 def times(parts: Parts) -> Tensor:
     """``(columns, 1)``: steps per effective sample for the mean, from whole walkers."""
 
     def of_block(block: Block) -> Tensor:
-        shifted = block.values - block.values[:, :1]
-        reach = shifted.abs().amax(1, keepdim=True)
-        series = block.layout.unfold(shifted.div_(reach.where(reach > 0, 1)).float())
+        low, high = block.extremes()
+        first, reach = block.during(slice(1))[:, :1], (high - low).where(high > low, 1)
+        series = block.series(lambda values: (values - first).div_(reach))
         time = block.layout.size / ess(series, slow=block.layout.slow)
-        return time[:, None].where(reach > 0, torch.nan)
+        return time[:, None].where(high > low, torch.nan)
 
     if len(parts[0]) < MIN_STEPS:
-        return parts[0].new_full((column_count(parts), 1), torch.nan, dtype=torch.float64)
-    return map_columns(of_block, parts)
+        return undefined(parts, 1)
+    return map_columns(of_block, parts, "Autocorrelation")
 
 
-def map_normalized(function: Callable[[Normalized], Tensor], parts: Parts) -> Tensor:
+def undefined(parts: Parts, count: int) -> Tensor:
+    """So many statistics of walkers that are too short for them."""
+    shape = (column_count(parts), count)
+    return torch.full(shape, torch.nan, dtype=torch.float64, device=parts[0].device)
+
+
+def map_normalized(function: Callable[[Normalized], Tensor], parts: Parts, label: str) -> Tensor:
     """Split, rank-normalize and fold every column, and collect a row of statistics for each."""
     steps, walkers, _ = parts[0].shape
     size = steps // 2 * 2 * walkers
     table = normal_scores(size, parts[0].device)
 
     def normalize(block: Block) -> Tensor:
-        ranked = Ranked(block.values, block.layout)
+        ranked = block.ranked
         median = ranked.at([size // 2 - 1, size // 2]).mean(1, keepdim=True)
-        folded = Ranked(block.values, block.layout, about=median).scores(table)
-        return function(Normalized(block, ranked, table, ranked.scores(table), folded))
+        folded = Ranked(ranked.values, ranked.layout, about=median).scores(table)
+        return function(Normalized(block, table, ranked.scores(table), folded))
 
-    return map_columns(normalize, parts, split=True)
+    return map_columns(normalize, parts, label, split=True)
 
 
 def diagnostics(scores: Normalized) -> Tensor:
+    ranked = scores.block.ranked
     # Two-valued samples can fold to a constant, whose R-hat is NaN; fmax passes over it.
     largest_rhat = torch.fmax(rhat(scores.bulk), rhat(scores.folded))
-    sizes = ess(_with_tail_indicators(scores), slow=scores.block.layout.slow).view(3, -1)
+    sizes = ess(_with_tail_indicators(scores), slow=ranked.layout.slow).view(3, -1)
     table = torch.stack([largest_rhat, sizes[0], sizes[1:].amin(0)], dim=1)
-    return table.masked_fill_(scores.ranked.constant[:, None], torch.nan)
+    return table.masked_fill_(ranked.constant[:, None], torch.nan)
 
 
-def chain_moments(series: Tensor) -> tuple[Tensor, Tensor]:
-    """Each chain's mean, and the mean of the chains' variances."""
-    _, chains, length = series.shape
-    # Measured from its first value, a chain that never moves has a variance of exactly zero.
-    shifted = series - series[:, :, :1]
-    offsets = shifted.mean(2, keepdim=True)
-    squares = shifted.sub_(offsets).square_().sum((1, 2)).double()
-    return offsets[:, :, 0].double() + series[:, :, 0], squares / (chains * (length - 1))
-
-
-def rhat(series: Tensor) -> Tensor:
+def rhat(series: Series) -> Tensor:
     length = series.shape[2]
     means, within = chain_moments(series)
     return (means.var(1) / within + (length - 1) / length).sqrt()
 
 
-def _with_tail_indicators(scores: Normalized) -> Tensor:
+def _with_tail_indicators(scores: Normalized) -> list[Series]:
     """The scores, followed by whether each sample is at most the 5 % and the 95 % quantile."""
-    ranked, bulk = scores.ranked, scores.bulk
+    block, bulk = scores.block, scores.bulk
+    cutoffs = _tail_cutoffs(block.ranked, block.left_out)
+    if not isinstance(bulk, Tensor):  # a level may lie on both sides of a cut-off
+        return [bulk, *block.series(*(cutoff.ge for cutoff in cutoffs.split(1, dim=1)))]
     # Samples up to a cut-off have scores up to that of their count, and all others lie above.
-    counts = ranked.count_below(_tail_cutoffs(ranked, scores.block.left_out), inclusive=True)
-    limits = scores.table.take((2 * counts - 2).clamp(min=0)).masked_fill_(counts == 0, -torch.inf)
+    counts = block.ranked.count_below(cutoffs, inclusive=True)
+    limits = scores.table.of((2 * counts - 2).clamp(min=0)).masked_fill_(counts == 0, -torch.inf)
     series = bulk.new_empty((3, *bulk.shape))
     series[0] = bulk
     torch.le(bulk, limits.T[:, :, None, None], out=series[1:])
-    return series.flatten(0, 1)
+    return [series.flatten(0, 1)]
 
 
 def _tail_cutoffs(ranked: Ranked, left_out: Tensor) -> Tensor:
@@ -108,11 +108,11 @@ def _tail_cutoffs(ranked: Ranked, left_out: Tensor) -> Tensor:
     size, extra = ranked.layout.size, left_out.shape[1]
     ranks = [(size + extra - 1) * percent // 100 for percent in TAIL_PERCENTS]
     if not extra:
-        return ranked.at(ranks)
+        return ranked.exactly_at(ranks)
     cutoffs = []
     for rank in ranks:
         # The extra values shift a rank by at most their number.
         start = max(0, rank - extra)
-        window = ranked.at(torch.arange(start, min(rank + 1, size), device=left_out.device))
+        window = ranked.exactly_at(torch.arange(start, min(rank + 1, size), device=left_out.device))
         cutoffs.append(torch.cat([window, left_out], 1).kthvalue(rank - start + 1, 1).values)
     return torch.stack(cutoffs, dim=1)

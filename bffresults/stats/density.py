@@ -13,12 +13,15 @@ from torch import Tensor
 
 from . import binning, logspline
 from .autocorrelation import ess
-from .blocks import Block, Parts, map_blocks
+from .blocks import Block, map_blocks
 from .convergence import MIN_STEPS
-from .ranks import Ranked
+from .parts import Parts
+from .ranks import Ranked, RankTable
 from .segments import find_segments
 from .workers import on_one_thread
 
+# A spline fit takes the memory and the time of a column of about so many samples.
+FIT_SIZE = 3000
 POINTS = logspline.INTERVALS * logspline.POINTS_PER_INTERVAL + 1
 
 
@@ -49,7 +52,7 @@ class Densities:
 
 
 def map_densities(
-    function: Callable[[Block, Ranked, Densities], Tensor], parts: Parts, support: Support
+    function: Callable[[Block, Densities], Tensor], parts: Parts, support: Support
 ) -> list[Tensor]:
     """Apply ``function`` to the densities of each block.
 
@@ -57,23 +60,23 @@ def map_densities(
     """
     steps, walkers, _ = parts[0].shape
     bounds, logarithmic = (t.to(parts[0].device) for t in (support.bounds, support.logarithmic))
-    waves = on_one_thread(lambda: _wave_scores(steps * walkers, parts[0].device))
+    waves = _wave_scores(steps * walkers, parts[0].device)
 
     def run(block: Block) -> Tensor:
-        ranked = Ranked(block.values, block.layout)
+        ranked = block.ranked
         effective, logs = _effective_size(ranked, waves), logarithmic[block.columns, None]
         if logs.any():
             found = _estimate_by_logs(ranked, effective, bounds[block.columns], logs)
         else:
             found = _estimate(ranked, effective, bounds[block.columns])
-        return block.masked(function(block, ranked, found))
+        return block.masked(function(block, found))
 
-    return map_blocks(run, parts)
+    return map_blocks(run, parts, "Densities", least_size=FIT_SIZE)
 
 
 def densities(parts: Parts, support: Support) -> list[tuple[Tensor, Tensor]]:
     """Each column's grid and values."""
-    blocks = map_densities(lambda _, __, found: found.packed, parts, support)
+    blocks = map_densities(lambda _, found: found.packed, parts, support)
     return on_one_thread(lambda: [unpacked(row) for block in blocks for row in block])
 
 
@@ -86,12 +89,14 @@ def unpacked(row: Tensor) -> tuple[Tensor, Tensor]:
     return grid, torch.zeros_like(grid).scatter_reduce_(0, place, values, "amax")
 
 
-def _wave_scores(size: int, device: torch.device) -> Tensor:
-    phase = torch.linspace(0, 6 * math.pi, 2 * size - 1, dtype=torch.float64, device=device)
-    return phase.cos_().sign_().float()
+def _wave_scores(size: int, device: torch.device) -> RankTable:
+    def wave(half_ranks: Tensor) -> Tensor:
+        return half_ranks.mul_(3 * math.pi / max(size - 1, 1)).cos_().sign_()
+
+    return RankTable(wave, size, device, mirrored=1)
 
 
-def _effective_size(ranked: Ranked, waves: Tensor) -> Tensor:
+def _effective_size(ranked: Ranked, waves: RankTable) -> Tensor:
     """The effective sample size for the shape of the density, from a square wave over the ranks.
 
     The bulk ESS would blur modes that the walkers seldom cross between, although each is well
@@ -100,7 +105,7 @@ def _effective_size(ranked: Ranked, waves: Tensor) -> Tensor:
     layout = ranked.layout
     if layout.length < MIN_STEPS:
         return ranked.values.new_full((len(ranked.values),), layout.size)
-    time = layout.size / ess(ranked.scores(waves), slow=layout.slow)
+    time = layout.size / ess([ranked.scores(waves)], slow=layout.slow)
     time = 1 + 2 * (time - 1).clamp(min=0)
     # Rounding keeps the last digits of the sums, and so the walkers' order, out of the result.
     return (layout.size / (time.log2() * 2).round().div(2).exp2()).clamp(min=2)

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .binning import interpolate
-from .blocks import Block, Parts
+from .blocks import Block
 from .density import Densities, Support, map_densities
-from .ranks import Ranked
+from .parts import Parts
 
 BISECTIONS = 40
 
@@ -17,11 +17,11 @@ BISECTIONS = 40
 def hdi(parts: Parts, support: Support, prob: float) -> list[list[tuple[float, float]]]:
     """Each column's intervals; one of NaN if the column is not finite."""
 
-    def ends(_: Block, ranked: Ranked, densities: Densities) -> Tensor:
+    def ends(block: Block, densities: Densities) -> Tensor:
         found = _highest_density(densities, prob)
-        constant = ranked.constant
+        constant = block.ranked.constant
         found[constant] = torch.nan
-        found[constant, :2] = ranked.values[constant, :1]
+        found[constant, :2] = block.ranked.values[constant, :1]
         return found
 
     rows = (row for block in map_densities(ends, parts, support) for row in block.tolist())

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .binning import interpolate
+from .parts import spread
 from .workers import in_parallel, on_one_thread
 
 Result = TypeVar("Result")
@@ -180,17 +181,11 @@ def _normal_copula(counts: Tensor, first: Tensor, second: Tensor) -> Tensor:
 
 
 def _prepare(rows: Sequence[Tensor]) -> tuple[Smoother, Tensor, list[list[float]]]:
-    places = spread(len(rows[0]), PROBE_SAMPLES, rows[0].device)
+    places = torch.from_numpy(spread(len(rows[0]), PROBE_SAMPLES)).to(rows[0].device)
     probe = torch.stack([row[places] for row in rows]).double()
     centred = probe.clamp(0, 1)
     centred -= centred.mean(1, keepdim=True)
     return Smoother(probe.device), probe, (centred @ centred.T).tolist()
-
-
-def spread(size: int, count: int, device: torch.device) -> Tensor:
-    """Up to ``count`` positions all over a run. A fixed stride could meet only one walker."""
-    order = torch.arange(min(size, count), dtype=torch.float64, device=device)
-    return ((order + (order * 0.6180339887).frac()) * (size / len(order))).long()
 
 
 def _about_ridge(residuals: Tensor, centres: Tensor) -> tuple[float, float, Tensor]:

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from .autocorrelation import autocorrelation_time
-from .blocks import Parts, block_values, column_count, moves
-from .convergence import DIAGNOSTICS, Normalized, chain_moments, diagnostics, map_normalized
-from .workers import in_parallel, on_one_thread, spans
+from .convergence import DIAGNOSTICS, Normalized, diagnostics, map_normalized
+from .parts import Parts
+from .series import Series, chain_means, chain_moments, course, during, period_of, whole
 
 QUANTILE_BINS = 32
 PERIODS = 16
+# Whether walkers follow each other shows in this many samples.
+PAIRED_SAMPLES = 200_000
 
 
 @dataclass(frozen=True)
@@ -52,37 +54,39 @@ def mixing(parts: Parts, groups: Sequence[list[int]] = ()) -> Mixing:
     steps, walkers, _ = parts[0].shape
     periods = min(PERIODS, steps // 2 * 2)
 
-    def describe(series: Tensor, slow: bool) -> Tensor:
+    masks = torch.zeros((len(groups), walkers), dtype=torch.bool, device=parts[0].device)
+    for mask, members in zip(masks, groups, strict=True):
+        mask[members] = True
+
+    def describe(series: Series, slow: bool) -> Tensor:
         means, within = chain_moments(series)
         time = autocorrelation_time(series, slow=slow, pooled=False)
-        first, second = series[:, ::2], series[:, 1::2]
-        short = [
-            torch.stack([first[..., :window].mean(2), second[..., -window:].mean(2)], 2).flatten(1)
-            for window in end_steps(steps)[1:]
-        ]
+        short = []
+        for window in end_steps(steps)[1:]:
+            first = chain_means(during(series, slice(window)))[:, ::2]
+            last = chain_means(during(series, slice(-window, None)))[:, 1::2]
+            short.append(torch.stack([first, last], 2).flatten(1))
         ends = torch.stack([means, *short], dim=2).flatten(1)
-        by_walker = series.view(len(series), walkers, -1)
-        ensembles = (ensemble(by_walker[:, members].mean(1, keepdim=True)) for members in groups)
+        ensembles = (ensemble(course(series, walkers, mask), period_of(series)) for mask in masks)
         return torch.cat([within[:, None], time[:, None], ends, *ensembles], dim=1)
 
-    def ensemble(course: Tensor) -> Tensor:
-        return torch.stack([chain_moments(course)[1], autocorrelation_time(course)], dim=1)
+    def ensemble(means: Tensor, period: int) -> Tensor:
+        series = means[:, None]
+        return torch.stack([chain_moments(series)[1], autocorrelation_time(series) * period], 1)
 
     def row(scores: Normalized) -> Tensor:
-        quantiles = scores.ranked.quantiles([i / QUANTILE_BINS for i in range(QUANTILE_BINS + 1)])
-        by_walker = scores.bulk.view(len(quantiles), walkers, -1)
-        course = torch.nn.functional.adaptive_avg_pool1d(by_walker.mean(1), periods)
-        centred = by_walker - by_walker.mean((1, 2), keepdim=True)
-        products = (centred[:, 1:] * centred[:, :-1]).mean((1, 2))
-        neighbours = (products / centred.square_().mean((1, 2)))[:, None]
+        ranked = scores.block.ranked
+        quantiles = ranked.quantiles([i / QUANTILE_BINS for i in range(QUANTILE_BINS + 1)])
+        trend = torch.nn.functional.adaptive_avg_pool1d(course(scores.bulk, walkers), periods)
         described = [
-            describe(series, scores.block.layout.slow) for series in (scores.bulk, scores.folded)
+            describe(series, ranked.layout.slow) for series in (scores.bulk, scores.folded)
         ]
-        return torch.cat([diagnostics(scores), quantiles, course, neighbours, *described], dim=1)
+        neighbours = _neighbours(scores.bulk)[:, None]
+        return torch.cat([diagnostics(scores), quantiles, trend, neighbours, *described], dim=1)
 
-    rows = map_normalized(row, parts).cpu().numpy()
+    rows = map_normalized(row, parts, "Judging the run").cpu().numpy()
     widths = [len(DIAGNOSTICS), QUANTILE_BINS + 1, periods, 1]
-    table, quantiles, course, neighbours, rest = np.hsplit(rows, np.cumsum(widths))
+    table, quantiles, trend, neighbours, rest = np.hsplit(rows, np.cumsum(widths))
     both = rest.reshape(len(rows), 2, -1).swapaxes(0, 1)
     ends, ensembles = np.dsplit(both[..., 2:], [2 * walkers * len(end_steps(steps))])
     return Mixing(
@@ -91,35 +95,15 @@ def mixing(parts: Parts, groups: Sequence[list[int]] = ()) -> Mixing:
         within=both[..., 0],
         time=both[..., 1],
         ends=ends.reshape(2, len(rows), walkers, 2, -1),
-        course=course,
+        course=trend,
         neighbours=neighbours[:, 0],
         ensembles=ensembles.reshape(2, len(rows), len(groups), 2),
     )
 
 
-def extremes(parts: Parts) -> Tensor:
-    """``(2, columns)``: each column's least and greatest value; NaN if it holds one."""
-    steps, walkers, _ = parts[0].shape
-
-    def of_steps(span: slice) -> Tensor:
-        # Reducing whole steps first keeps the inner loop long when there are few columns.
-        least = torch.cat([part[span].amin(0).amin(0).double() for part in parts])
-        greatest = torch.cat([part[span].amax(0).amax(0).double() for part in parts])
-        return torch.stack([least, greatest])
-
-    size = block_values(parts[0]) // (walkers * column_count(parts))
-    found = torch.stack(in_parallel(of_steps, spans(steps, size)))
-    return torch.stack([found[:, 0].amin(0), found[:, 1].amax(0)])
-
-
-def movement(chain: Tensor) -> Tensor:
-    """``(3, walkers)``: how often each moved, its longest stay at one state, and its last."""
-    moved = moves([chain])
-
-    def count() -> Tensor:
-        step = torch.arange(len(chain), dtype=torch.int32, device=chain.device)
-        by_walker = moved.T.contiguous()
-        stay = step - (step * by_walker).cummax(1).values + 1
-        return torch.stack([by_walker.sum(1) - 1, stay.amax(1), stay[:, -1]])
-
-    return on_one_thread(count)
+def _neighbours(halves: Series) -> Tensor:
+    _, chains, length = halves.shape
+    some = whole(during(halves, slice(0, None, -(-chains * length // PAIRED_SAMPLES))))
+    centred = (some - some.mean((1, 2), keepdim=True)).view(len(some), chains // 2, -1)
+    products = (centred[:, 1:] * centred[:, :-1]).mean((1, 2))
+    return products / centred.square_().mean((1, 2))

@@ -12,9 +12,9 @@ from .workers import spans
 TILE_VALUES = 120_000
 
 
-def tuned(tensor: Tensor) -> bool:
+def tuned(device: torch.device) -> bool:
     """Whether the CPU forms apply. Tests replace this to run the CUDA forms without a GPU."""
-    return tensor.device.type == "cpu"
+    return device.type == "cpu"
 
 
 def argsort(rows: Tensor, about: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -26,7 +26,7 @@ def argsort(rows: Tensor, about: Tensor | None = None) -> tuple[Tensor, Tensor]:
     NumPy's plain sort is vectorised and some twenty times faster than ``torch.sort``. It yields
     the permutation too if each key carries its own index in the lowest bits.
     """
-    if not tuned(rows):
+    if not tuned(rows.device):
         ordered, permutation = (rows if about is None else (rows - about).abs_()).sort(dim=1)
         return permutation, nonzero(torch.nn.functional.pad(ordered.diff() == 0, (0, 1)))
     length = rows.shape[1]
@@ -74,25 +74,44 @@ def _settle(
 
 def nonzero(mask: Tensor) -> Tensor:
     """Flat positions at which a mask is true."""
-    if not tuned(mask):
+    if not tuned(mask.device):
         return mask.flatten().nonzero()[:, 0]
     return torch.from_numpy(np.flatnonzero(mask.numpy()))
 
 
-def copy_transposed(target: Tensor, source: Tensor) -> None:
-    """Copy a view whose last dimension has a long stride. Tiles of it stay in the cache."""
-    if not tuned(target) or source.dtype == torch.bfloat16:
+def sort(rows: Tensor) -> Tensor:
+    if not tuned(rows.device):
+        return rows.sort(dim=1).values
+    return torch.from_numpy(np.sort(rows.numpy(), axis=1))
+
+
+def differs(left: Tensor, right: Tensor) -> Tensor:
+    """``left != right``, which NumPy vectorises."""
+    if not tuned(left.device):
+        return left != right
+    return torch.from_numpy(left.numpy() != right.numpy())
+
+
+def copy(target: Tensor, source: Tensor) -> None:
+    """Also between views that run in different directions. Tiles of them stay in the cache."""
+    if not (tuned(target.device) and source.is_cpu) or torch.bfloat16 in (
+        source.dtype,
+        target.dtype,
+    ):
         target.copy_(source)
         return
     into, values = target.numpy(), source.numpy()
+    if values.strides[-1] <= values.itemsize or into.strides[-1] > into.itemsize:
+        into[...] = values
+        return
     length = values.shape[-1]
-    for tile in spans(length, max(32, TILE_VALUES * length // values.size)):
+    for tile in spans(length, max(32, TILE_VALUES * length // max(values.size, 1))):
         into[..., tile] = values[..., tile]
 
 
 def cross_products(left: Tensor, *rights: Tensor) -> Tensor:
     """``left.mT @ right`` side by side, for tall, narrow float32 batches, with all their digits."""
-    if not tuned(left):
+    if not tuned(left.device):
         # Torch can be set to multiply float32 with fewer digits, but never float64.
         return left.double().mT @ torch.cat(rights, dim=2).double()
     a, others = left.numpy().swapaxes(1, 2), [right.numpy() for right in rights]

@@ -1,28 +1,66 @@
 """One sort for each column, and what follows from it: order statistics and rank scores."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from . import primitives
-from .blocks import Layout
+from .parts import is_tall
+from .repeats import Layout
+from .series import Series
 from .workers import in_parallel, spans
 
 
-def normal_scores(size: int, device: torch.device) -> Tensor:
-    """Blom's score Φ⁻¹((r − 3/8) / (N + 1/4)) for the 2N − 1 ranks r = 1, 1.5, …, N."""
-    table = torch.empty(2 * size - 1, dtype=torch.float32, device=device)
+class RankTable:
+    """A score for each of the 2N − 1 half ranks, counted from 0. All columns share it."""
 
-    def fill(span: slice) -> None:
-        index = torch.arange(span.start, span.stop, dtype=torch.float64, device=device)
-        table[span] = torch.special.ndtri(index.mul_(0.5).add_(5 / 8).div_(size + 1 / 4))
-        table[len(table) - span.stop : len(table) - span.start] = -table[span].flip(0)
+    def __init__(
+        self,
+        score: Callable[[Tensor], Tensor],
+        size: int,
+        device: torch.device,
+        *,
+        mirrored: int,
+    ) -> None:
+        """The upper ranks have the scores of the lower, times ``mirrored`` unless that is 0."""
+        self._score, self._size, self._device = score, size, device
+        self._table = None if is_tall(size, device) else self._tabulated(mirrored)
 
-    in_parallel(fill, spans(size, min(max(size // 2 + 1, 20_000), 250_000)))
-    return table
+    def of(self, half_ranks: Tensor) -> Tensor:
+        if self._table is None:
+            return self._score(half_ranks.double()).float()
+        return self._table.index_select(0, half_ranks.flatten()).view(half_ranks.shape)
+
+    @cached_property
+    def of_whole_ranks(self) -> Tensor:
+        return self.of(torch.arange(0, 2 * self._size, 2, device=self._device))
+
+    def _tabulated(self, mirrored: int) -> Tensor:
+        table = torch.empty(2 * self._size - 1, dtype=torch.float32, device=self._device)
+
+        def fill(span: slice) -> None:
+            ranks = torch.arange(span.start, span.stop, dtype=torch.float64, device=self._device)
+            table[span] = self._score(ranks)
+            if mirrored:
+                mirror = slice(len(table) - span.stop, len(table) - span.start)
+                table[mirror] = mirrored * table[span].flip(0)
+
+        count = self._size if mirrored else len(table)
+        in_parallel(fill, spans(count, min(max(count // 2 + 1, 20_000), 250_000)))
+        return table
+
+
+def normal_scores(size: int, device: torch.device) -> RankTable:
+    """Blom's score Φ⁻¹((r − 3/8) / (N + 1/4)) for the ranks r = 1, 1.5, …, N."""
+
+    def score(half_ranks: Tensor) -> Tensor:
+        scores: Tensor = torch.special.ndtri(half_ranks.mul_(0.5).add_(5 / 8).div_(size + 1 / 4))
+        return scores
+
+    return RankTable(score, size, device, mirrored=-1)
 
 
 class Ranked:
@@ -50,8 +88,12 @@ class Ranked:
         return self.values.gather(1, self._order)
 
     @property
+    def extremes(self) -> Tensor:
+        return self.at([0, self.layout.size - 1])
+
+    @property
     def constant(self) -> Tensor:
-        return self.at([0, self.layout.size - 1]).diff()[:, 0] == 0
+        return self.extremes.diff()[:, 0] == 0
 
     def at(self, ranks: Tensor | Sequence[int]) -> Tensor:
         """Order statistics, counted from 0: the same ranks for every column, or a row each."""
@@ -59,6 +101,10 @@ class Ranked:
         if self._cumulative is not None:
             index = torch.searchsorted(self._cumulative, index.contiguous(), right=True)
         return self.values.gather(1, self._order.gather(1, index))
+
+    def exactly_at(self, ranks: Tensor | Sequence[int]) -> Tensor:
+        """As ``at``, also where that only finds the level of a rank."""
+        return self.at(ranks)
 
     def count_below(self, limits: Tensor, *, inclusive: bool = False) -> Tensor:
         """How many samples of each column lie below each of its ``limits``."""
@@ -78,29 +124,29 @@ class Ranked:
     def quantiles(self, probabilities: Sequence[float]) -> Tensor:
         """Linear interpolation, NumPy's default. Between equal values it is that value."""
         position = self.values.new_tensor(probabilities) * (self.layout.size - 1)
-        return torch.lerp(
-            self.at(position.floor().long()), self.at(position.ceil().long()), position.frac()
-        )
+        around = self.exactly_at(torch.cat([position.floor(), position.ceil()]).long())
+        below, above = around.tensor_split(2, dim=1)
+        return torch.lerp(below, above, position.frac())
 
-    def scores(self, table: Tensor) -> Tensor:
+    def scores(self, table: RankTable) -> Series:
         """``(columns, chains, length)``: each sample's entry in a table over the half ranks.
 
         Equal values share their mean rank.
         """
         rows = len(self._order)
         if self._cumulative is None or self._repeats is None:
-            in_order = table[::2].contiguous().expand(rows, -1)
+            in_order = table.of_whole_ranks.expand(rows, -1)
         else:
             half_rank = torch.add(-1 - self._repeats, self._cumulative, alpha=2)
-            in_order = table.expand(rows, -1).gather(1, half_rank)
+            in_order = table.of(half_rank)
         if len(self._tied):
-            in_order = in_order.contiguous()
+            in_order = in_order.clone(memory_format=torch.contiguous_format)
             self._share_ranks(in_order.view(-1), table)
         # Zeroing brings the memory into the cache in order, ahead of the scattered writes.
-        scores = torch.zeros_like(self._order, dtype=table.dtype)
+        scores = torch.zeros_like(self._order, dtype=in_order.dtype)
         return self.layout.unfold(scores.scatter_(1, self._order, in_order))
 
-    def _share_ranks(self, in_order: Tensor, table: Tensor) -> None:
+    def _share_ranks(self, in_order: Tensor, table: RankTable) -> None:
         """Correct the tied entries alone, so that a few ties cost little."""
         tied = self._tied
         opens_group = tied.diff(prepend=tied[:1]) != 1
@@ -111,6 +157,6 @@ class Ranked:
         else:
             below = self._cumulative.take(first) - self._repeats.take(first)
             half_rank = below + self._cumulative.take(last) - 1
-        shared = table.take(half_rank)
+        shared = table.of(half_rank)
         in_order.scatter_(0, last, shared)
         in_order.scatter_(0, tied, shared.take(opens_group.cumsum(0).sub_(1)))

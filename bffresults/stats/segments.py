@@ -7,6 +7,7 @@ from torch import Tensor
 
 from . import primitives
 from .ranks import Ranked
+from .series import chain_sums
 
 # A column that keeps returning to this few values is discrete.
 MAX_DISCRETE_VALUES = 20
@@ -56,7 +57,8 @@ def _is_discrete(ranked: Ranked, gaps: Tensor) -> Tensor:
     few = distinct <= MAX_DISCRETE_VALUES
     if not few.any():
         return few
-    changes = ranked.layout.unfold(ranked.values).diff().count_nonzero(dim=(1, 2))
+    series = ranked.layout.unfold(ranked.values)
+    changes = chain_sums(lambda tile: tile.diff().count_nonzero(2), series).sum(1)
     return few & (changes >= 3 * distinct)
 
 

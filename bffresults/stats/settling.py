@@ -1,10 +1,13 @@
 """Where a run's burn-in ends, and how much room a walker's states take."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .autocorrelation import autocorrelation_time
-from .blocks import Block, Parts, column_count, map_blocks
+from .blocks import Block, map_blocks
+from .parts import Part, Parts, column_count, states_at
+from .series import applied, course, period_of
 from .workers import on_one_thread
 
 MIN_STEPS = 10
@@ -15,41 +18,32 @@ REFERENCE_STATES = 500
 WHITENED_COLUMNS = 200
 
 
-def finite_from(parts: Parts) -> int:
-    """The step after the last one with NaN or infinity, in the columns that later have none."""
-
-    def find() -> int:
-        good = torch.cat([part.isfinite().all(1) for part in parts], dim=1)
-        bad = (~good[:, good[len(good) // 2 :].all(0)]).any(1).nonzero()
-        return int(bad[-1]) + 1 if len(bad) else 0
-
-    return on_one_thread(find)
-
-
 def settled_from(parts: Parts, limit: float) -> Tensor:
     """``(columns,)``: the step from which each resembles its second half; 0 if it always does.
 
     A start counts as different if it lies more than ``limit`` standard errors away.
     """
     if len(parts[0]) < MIN_STEPS:
-        return parts[0].new_zeros(column_count(parts), dtype=torch.int64)
+        return torch.zeros(column_count(parts), dtype=torch.int64, device=parts[0].device)
 
     def of_block(block: Block) -> Tensor:
-        return _settled(_courses(block), limit).view(2, -1).amax(0)
+        courses, period = _courses(block)
+        return _settled(courses, limit).view(2, -1).amax(0) * period
 
-    return torch.cat(map_blocks(of_block, parts))
+    return torch.cat(map_blocks(of_block, parts, "Seeking the burn-in"))
 
 
-def log_volume_ratios(chain: Tensor, walkers: list[int], typical: list[int]) -> Tensor:
+def log_volume_ratios(chain: Part, walkers: list[int], typical: list[int]) -> Tensor:
     """How much more volume the region of each of ``walkers`` may fill than the typical ones'.
 
     A few of emcee's walkers explore a mode of their own in only some directions. So the direction
     in which a walker is widest, relative to the typical ones, stands for all.
     """
+    steps = np.arange(0, len(chain), -(-len(chain) // REFERENCE_STATES))
+    (chosen,) = states_at([chain], steps, np.array([*walkers, *typical])[:, None])
 
     def measure() -> Tensor:
-        stride = -(-len(chain) // REFERENCE_STATES)
-        states = chain[::stride][:, [*walkers, *typical]].double().transpose(0, 1)
+        states = chosen.double()
         states = (states - states.mean(1, keepdim=True)).nan_to_num(0, 0, 0)
         own, usual = states[: len(walkers)], states[len(walkers) :].flatten(0, 1)
         unit = usual.norm(dim=0)
@@ -63,17 +57,24 @@ def log_volume_ratios(chain: Tensor, walkers: list[int], typical: list[int]) -> 
     return on_one_thread(measure)
 
 
-def _courses(block: Block) -> Tensor:
-    """``(2 × columns, steps)``: the walkers' location at each step, then their spread."""
-    values = block.layout.unfold(block.values)
-    _, walkers, steps = values.shape
-    sample = values[..., steps // 2 :: max(1, steps * walkers // (2 * REFERENCE_STATES))].flatten(1)
+def _courses(block: Block) -> tuple[Tensor, int]:
+    """``(2 × columns, periods)``: the walkers' location, then their spread; a period's steps."""
+    walkers, steps = block.layout.chains, block.layout.length
+    sample = block.during(
+        slice(steps // 2, None, max(1, steps * walkers // (2 * REFERENCE_STATES)))
+    )
     centre = sample.median(1, keepdim=True).values
     unit = (sample - centre).abs().mean(1, keepdim=True)
-    scaled = ((block.values - centre) / unit.where(unit > 0, torch.inf)).float().clamp_(-1e9, 1e9)
-    # Unlike a rank, this tames heavy tails and still tells a far start from a near one.
-    tamed = block.layout.unfold(scaled.abs().log1p_().copysign_(scaled))
-    return torch.cat([tamed.mean(1), tamed.square_().mean(1).add_(0.003).log_()])
+    unit = unit.where(unit > 0, torch.inf)
+
+    def tame(values: Tensor) -> Tensor:
+        """Unlike a rank, this tames heavy tails and still tells a far start from a near one."""
+        scaled = (values - centre).div_(unit).float().clamp_(-1e9, 1e9)
+        return scaled.abs().log1p_().copysign_(scaled)
+
+    (tamed,) = block.series(tame)
+    spread = course(applied(torch.square, tamed), walkers).add_(0.003).log_()
+    return torch.cat([course(tamed, walkers), spread]), period_of(tamed)
 
 
 def _settled(courses: Tensor, limit: float) -> Tensor:

@@ -1,13 +1,16 @@
 """What a run's walkers did over time, and how their ranks are spread, in few enough numbers."""
 
+from itertools import pairwise, starmap
+
 import numpy as np
 import scipy
 import torch
 from torch import Tensor
 
-from .blocks import Block, Parts, map_columns
-from .ranks import Ranked
-from .workers import in_parallel, on_one_thread, spans
+from .blocks import Block, map_columns
+from .parts import Parts, over_steps, step_spans
+from .ranks import RankTable
+from .series import chain_sums, halved
 
 RANK_BINS = 40
 CONFIDENCE = 0.95
@@ -15,39 +18,59 @@ CONFIDENCE = 0.95
 ATTEMPTS = 16
 
 
-def envelope(part: Tensor, stride: int) -> Tensor:
+def envelope(parts: Parts, stride: int) -> Tensor:
     """``(3, periods, columns)``: the least, mean and greatest value in each ``stride`` steps."""
-    whole = len(part) // stride * stride
-    per_task = max(1, 1_000_000 // part[:stride].numel())
-    tasks = [
-        part[span.start * stride : span.stop * stride].unflatten(0, (-1, stride))
-        for span in spans(whole // stride, per_task)
-    ]
-    if whole < len(part):
-        tasks.append(part[None, whole:])
+    steps, walkers, _ = parts[0].shape
+    size, whole = step_spans(parts)[0].stop, steps // stride * stride
+    # A stretch holds whole periods, or lies within one.
+    starts = {*range(0, whole, max(size // stride, 1) * stride), whole, steps}
+    starts.update(range(0, steps, size) if size < stride else ())
+    stretches = list(starmap(slice, pairwise(sorted(starts))))
 
-    def reduce(periods: Tensor) -> Tensor:
-        least, greatest = periods.amin(1).amin(1), periods.amax(1).amax(1)
-        return torch.stack([least.double(), periods.double().mean(1).mean(1), greatest.double()])
+    def reduce(stretch: slice, tensors: list[Tensor]) -> Tensor:
+        found = []
+        for tensor in tensors:
+            periods = tensor.unflatten(0, (-1, min(stride, len(tensor))))
+            least, greatest = periods.amin(1).amin(1), periods.amax(1).amax(1)
+            length = min(stride, steps - stretch.start // stride * stride)
+            share = periods.double().sum(1).sum(1) / (length * walkers)
+            found.append(torch.stack([least.double(), share, greatest.double()]))
+        return torch.cat(found, dim=2)
 
-    return torch.cat(in_parallel(reduce, tasks), dim=1)
+    bands: list[Tensor] = []
+    for stretch, band in zip(stretches, over_steps(reduce, parts, stretches), strict=True):
+        if stretch.start % stride:
+            low, mean, high = bands.pop()
+            band = torch.stack([low.minimum(band[0]), mean + band[1], high.maximum(band[2])])
+        bands.append(band)
+    return torch.cat(bands, dim=1)
 
 
 def rank_distributions(parts: Parts) -> Tensor:
-    """``(columns, walkers, RANK_BINS + 1)``: the share of a walker below each pooled quantile."""
+    """``(columns, walkers, RANK_BINS + 1)``: the share of a walker below each pooled quantile.
+
+    The halves of a lone walker count as two.
+    """
     steps, walkers, _ = parts[0].shape
-    size, device = steps * walkers, parts[0].device
-    bin_of_rank = on_one_thread(
-        lambda: (torch.arange(1, 2 * size, device=device) * RANK_BINS // (2 * size)).byte()
-    )
+    if is_alone := walkers == 1:
+        steps = steps // 2 * 2
+        parts = [part[:steps] for part in parts]
+    size = steps * walkers
+
+    def bin_of(half_ranks: Tensor) -> Tensor:
+        return half_ranks.add_(1).mul_(RANK_BINS).div_(2 * size).floor_().add_(1)
+
+    def count(bins: Tensor) -> Tensor:
+        counts = bins.new_zeros((*bins.shape[:2], RANK_BINS + 1), dtype=torch.int64)
+        return counts.scatter_add_(2, bins.long(), counts.new_ones(()).expand_as(bins))
 
     def below(block: Block) -> Tensor:
-        bins = Ranked(block.values, block.layout).scores(bin_of_rank).long()
-        counts = bins.new_zeros((len(bins), walkers, RANK_BINS + 1))
-        counts.scatter_add_(2, bins.add_(1), bins.new_ones(()).expand_as(bins))
-        return counts.cumsum(2).flatten(1).double() / steps
+        bins = block.ranked.scores(table)
+        bins = halved(bins) if is_alone else bins
+        return chain_sums(count, bins).cumsum(2).flatten(1).double() / bins.shape[2]
 
-    return map_columns(below, parts).view(-1, walkers, RANK_BINS + 1)
+    table = RankTable(bin_of, size, parts[0].device, mirrored=0)
+    return map_columns(below, parts, "Ranks").view(-1, walkers + is_alone, RANK_BINS + 1)
 
 
 def chance_band(pooled: np.ndarray, time: np.ndarray, steps: int, walkers: int) -> np.ndarray:

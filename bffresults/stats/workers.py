@@ -8,11 +8,15 @@ milliseconds after their last one, so the calling thread should do no large oper
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 import torch
+
+from ..display.progress import keep_alive, silence_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,20 +26,58 @@ MAX_WORKERS = 8
 _starting = threading.Lock()
 
 
+class _Task(threading.local):
+    abandoned = threading.Event()
+
+
+_task = _Task()
+
+
 def worker_count() -> int:
     """As many as the caller allows torch. Inside a worker that is one, so calls may nest."""
     return min(torch.get_num_threads(), MAX_WORKERS)
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """``map`` on the workers, or on the calling thread if torch is limited to one."""
+def each(
+    function: Callable[[Item], Result], items: Iterable[Item], at_once: int = 2 * MAX_WORKERS
+) -> Iterator[Result]:
+    """``map`` on the workers, or on the calling thread if torch is limited to one.
+
+    At most ``at_once`` items are under way, so that their memory is bounded.
+    """
     count = worker_count()
     # Python closes every pool once the main thread has ended.
     if count == 1 or not threading.main_thread().is_alive():
-        return [function(item) for item in items]
+        for item in items:
+            if _task.abandoned.is_set():
+                raise CancelledError
+            yield function(item)
+            keep_alive()
+        return
     with _starting:
         pool = _pool(count)
-    return list(pool.map(function, items))
+    abandoned, waiting = threading.Event(), iter(items)
+
+    def run(item: Item) -> Result:
+        _task.abandoned = abandoned
+        return function(item)
+
+    started: deque[Future[Result]] = deque()
+    try:
+        started.extend(pool.submit(run, item) for item in islice(waiting, at_once))
+        while started:
+            result = started.popleft().result()
+            started.extend(pool.submit(run, item) for item in islice(waiting, 1))
+            yield result
+            keep_alive()
+    finally:  # after Ctrl-C or an error, the workers stop at their next item
+        abandoned.set()
+        for future in started:
+            future.cancel()
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    return list(each(function, items))
 
 
 def on_one_thread(function: Callable[[], Result]) -> Result:
@@ -60,6 +102,7 @@ def _pool(count: int) -> ThreadPoolExecutor:
     def use_one_thread(_: int) -> None:
         torch.get_num_threads()  # a thread's first call would overwrite the setting below
         torch.set_num_threads(1)
+        silence_thread()
         all_started.wait()
 
     # set_num_threads also sets the default of every later thread, so a bystander puts it back.

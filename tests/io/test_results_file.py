@@ -256,17 +256,108 @@ def test_numpy_fields_of_either_numpy_and_the_allow_list_is_kept(path, module):
     source = rewrite(
         path.with_name("source.pt"), qoi_index=np.arange(2000), info={"a": np.float32(2)}
     )
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w") as new:
-        for name in old.namelist():
-            content = old.read(name)
-            new.writestr(
-                name, content.replace(b"numpy._core", module) if name.endswith(".pkl") else content
-            )
+    repacked(source, path, lambda _, content: content.replace(b"numpy._core", module))
     with torch.serialization.safe_globals([np.ndarray, np.dtypes.Int64DType]):
         before = set(torch.serialization.get_safe_globals())
         results = bff.Results.load(path)
         assert set(torch.serialization.get_safe_globals()) == before
     assert (results.qoi_index[-1], results.info) == (1999, {"a": 2})
+
+
+def repacked(source, path, edit=lambda name, content: content, method=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w", method) as new:
+        for name in old.namelist():
+            new.writestr(name, edit(name, old.read(name)))
+    return path
+
+
+def test_a_file_that_was_zipped_again_opens(path, example):
+    assert_same_run(bff.Results.load(repacked(EXAMPLE, path, method=zipfile.ZIP_DEFLATED)), example)
+
+
+def test_a_file_from_a_big_endian_machine_opens(path):
+    def swapped(name, content):
+        if "/data/" in name:
+            return np.frombuffer(content, "<f8").astype(">f8").tobytes()
+        return b"big" if name.endswith("byteorder") else content
+
+    chain = np.arange(24.0).reshape(4, 3, 2)
+    bff.Results(chain).save(source := path.with_name("source.pt"))
+    np.testing.assert_array_equal(bff.Results.load(repacked(source, path, swapped)).chain, chain)
+
+
+def test_numpy_and_torch_values_in_info_come_back(path):
+    arrays = {
+        "columns": np.asfortranarray(np.arange(6.0).reshape(2, 3)),
+        "swapped": np.arange(3, dtype=">i4"),
+        "text": np.array(["ab", "c"]),
+        "scalars": [np.str_("é"), np.str_(""), np.bool_(True), np.float16(0.5)],
+        "others": (1j, {1, 2}, b"", b"\xff", torch.Size([2]), torch.device("cpu")),
+    }
+    weight = torch.nn.Parameter(torch.arange(6.0).view(2, 3).T[1:])
+    info = bff.Results.load(rewrite(path, info=arrays | {"weight": weight})).info
+    assert torch.equal(info.pop("weight"), weight)
+    np.testing.assert_equal(info, arrays)
+
+
+def doubled(item, times):
+    for _ in range(times):
+        item = [item, item]
+    return item
+
+
+def nested(times):
+    item = []
+    for _ in range(times):
+        item = [item]
+    return item
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        (
+            {"chain": torch.zeros(1).expand(10**6, 10**6, 6)},
+            r"declares a tensor of shape \(1000000,",
+        ),
+        ({"info": {"a": [torch.zeros(10**5)] * 10**4}}, "declares a tensor"),
+        ({"info": {"a": doubled(0, 60)}}, "declares a vast number"),
+        ({"info": {"a": nested(150)}}, "nested more than 100"),
+        ({"info": {"a": np.array([None])}}, "more than plain data"),
+    ],
+)
+def test_a_small_file_that_stands_for_too_much_is_refused(path, changes, cause):
+    refused(rewrite(path, **changes), cause)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b"M\x57\x04t", b"J\xff\xff\xff\x7ft", "declares a tensor of 2,147,483,647 values"),
+        (b"K\x65K\x0bK\x01", b"J\xff\xff\xff\x7fK\x0bK\x01", "declares a tensor of shape"),
+        (b"}q\x00", b"}r\xff\xff\xff\x7f", "corrupt"),
+    ],
+)
+def test_sizes_that_the_file_does_not_hold_are_refused(path, old, new, cause):
+    bff.Results(np.zeros((101, 11, 1))).save(source := path.with_name("source.pt"))
+    refused(repacked(source, path, lambda _, content: content.replace(old, new)), cause)
+
+
+def test_an_archive_that_inflates_too_far_is_refused(path):
+    def padded(name, content):
+        return bytes(50 << 20) if name.endswith("data/0") else content
+
+    refused(repacked(EXAMPLE, path, padded, zipfile.ZIP_DEFLATED), "declares 52,")
+
+
+def test_a_flipped_bit_is_found_in_any_piece_of_a_long_member(path, rng):
+    chain = rng.standard_normal((30_001, 20, 5))
+    bff.Results(chain).save(path)
+    np.testing.assert_array_equal(bff.Results.load(path).chain, chain)
+    whole = path.read_bytes()
+    for place in (5000, len(whole) // 2, len(whole) - 5000):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
+        refused(path, "corrupt .*CRC")
 
 
 def test_empty_numpy_fields(path):

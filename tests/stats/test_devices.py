@@ -1,15 +1,14 @@
 """The CUDA path, on a GPU where there is one and through stand-ins where there is none."""
 
-import contextlib
-
 import numpy as np
 import pytest
 import torch
 
 import bffresults as bff
-from benchmarks.workloads import metropolis
-from bffresults import tensors
-from bffresults.stats import primitives
+from benchmarks.workloads import autoregressive, metropolis
+from bffresults import memory, tensors
+from bffresults.stats import parts, primitives
+from tests.card import calling_thread_only, pretended_card
 from tests.helpers import matrix, run_of, water_specs
 
 
@@ -85,14 +84,66 @@ def assert_same(found, expected):
     assert found[1] == expected[1]
 
 
-@contextlib.contextmanager
-def calling_thread_only():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+@pytest.fixture
+def small_limits(monkeypatch):
+    """Every run counts as large, and is read in several passes."""
+    monkeypatch.setattr(memory, "LARGE_BYTES", 1000)
+    monkeypatch.setattr(memory, "LEAST_BUDGET", 100_000)
+    monkeypatch.setattr(parts, "CPU_BLOCK_VALUES", 2500)
+
+
+@pytest.mark.parametrize("thin", [1, 10])
+def test_a_pretended_card_agrees_with_the_cpu(thin):
+    expected = everything(awkward_run(thin))
+    with pretended_card():
+        on_card = awkward_run(thin, "cuda")
+        assert on_card.chain.is_cuda
+        assert_same(everything(on_card), expected)
+
+
+@pytest.mark.parametrize("free", [3_000_000, 100_000])
+def test_a_run_that_crowds_the_card_passes_through_in_blocks(small_limits, free, tmp_path):
+    awkward_run(10).save(tmp_path / "results.pt")
+    expected = awkward_run(10)
+    expected = np.hstack([expected.summary(), expected.diagnostics(expected.names)])
+    with pretended_card(free) as card:
+        results = bff.Results.load(tmp_path / "results.pt", "cuda")
+        assert results.chain.is_cuda == (free > 2 * results.chain.nbytes)
+        found = np.hstack([results.summary(), results.diagnostics(results.names)])
+        assert not results.check()
+        assert card.largest < 3 * free  # the splines have one size, and this card is tiny
+    modes = np.s_[:, 5]
+    np.testing.assert_allclose(np.delete(found, 5, 1), np.delete(expected, 5, 1), 2e-3, 1e-9)
+    np.testing.assert_allclose(found[modes], expected[modes], rtol=0.1)
+
+
+@pytest.mark.parametrize("call", ["diagnostics", "check", "summary", "hdi", "mcse", "draw"])
+def test_the_host_does_not_wait_for_each_column(call):
+    def waits(dim):
+        chain, log_prob = autoregressive(1000, 4, dim, np.float32, (0, 0.3))
+        with pretended_card() as card:
+            getattr(bff.Results(chain, log_prob, device="cuda"), call)()
+        return card.waits
+
+    assert 0 < waits(200) < waits(5) + 15
+
+
+def test_the_pretended_card_refuses_what_a_real_one_does():
+    with pretended_card():
+        tensor = torch.ones(3, device="cuda")[1:] + 1
+        with pytest.raises(RuntimeError, match="same device"):
+            tensor + torch.ones(2)
+        with pytest.raises(TypeError, match="numpy"):
+            tensor.numpy()
+        assert tensor.cpu().numpy().tolist() == [2, 2]
+
+
+def test_curvature_on_a_pretended_card():
+    precision = torch.tensor([[2.0, 1.0], [1.0, 3.0]], dtype=torch.float64)
+    with pretended_card():
+        matrix, start = precision.to("cuda"), torch.zeros(2, dtype=torch.float64, device="cuda")
+        found = bff.uncertainty(lambda x: -0.5 * x @ matrix @ x, start)
+    np.testing.assert_allclose(np.asarray(found), precision.inverse().diag().sqrt())
 
 
 @pytest.mark.parametrize("thin", [1, 10])
@@ -132,15 +183,14 @@ def test_an_absent_device_is_refused(example):
     assert example.to("cpu").summary() == example.summary()
 
 
-def test_auto_picks_cuda_for_large_runs_that_fit(monkeypatch):
+def test_auto_picks_cuda_for_large_runs_if_there_is_room():
     small, large = torch.empty(100, 4, 2), torch.empty(10_000, 100, 4)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**36, 2**36))
-    assert tensors.compute_device(large, None).type == "cuda"
-    assert tensors.compute_device(small, None).type == "cpu"
-    assert tensors.compute_device(large, torch.device("cpu")).type == "cpu"
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**20, 2**36))
-    assert tensors.compute_device(large, None).type == "cpu"
+    with pretended_card():
+        assert tensors.compute_device(large, None).type == "cuda"
+        assert tensors.compute_device(small, None).type == "cpu"
+        assert tensors.compute_device(large, torch.device("cpu")).type == "cpu"
+    with pretended_card(free=1 << 20):
+        assert tensors.compute_device(large, None).type == "cpu"
 
 
 @pytest.mark.cuda

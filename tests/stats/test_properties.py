@@ -5,7 +5,7 @@ import pytest
 
 import bffresults as bff
 from benchmarks.workloads import metropolis
-from bffresults.stats import blocks
+from bffresults.stats import parts, repeats
 from tests.helpers import matrix, run_of
 
 SEEDS = range(6)
@@ -72,8 +72,8 @@ def test_blocks_and_compression(seed, monkeypatch):
         results = run_of(random_chain(seed))
         return np.hstack([results.summary(), results.mcse(), results.diagnostics(results.names)])
 
-    monkeypatch.setattr(blocks, "MIN_REPEATED_SHARE", 2)
+    monkeypatch.setattr(repeats, "MIN_REPEATED_SHARE", 2)
     expected = tables()
-    monkeypatch.setattr(blocks, "MIN_REPEATED_SHARE", 0)
-    monkeypatch.setattr(blocks, "CPU_BLOCK_VALUES", 1000)
+    monkeypatch.setattr(repeats, "MIN_REPEATED_SHARE", 0)
+    monkeypatch.setattr(parts, "CPU_BLOCK_VALUES", 1000)
     np.testing.assert_allclose(tables(), expected, rtol=1e-5)

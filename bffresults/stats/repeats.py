@@ -1,0 +1,101 @@
+"""States that a walker repeats are stored once, which shrinks every sort."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from . import primitives
+from .parts import Parts, block_values, column_count, over_steps, step_spans
+from .series import Series, as_chains
+from .workers import in_parallel, on_one_thread, spans
+
+# With fewer repeats than this, it is cheaper to treat them as ties.
+MIN_REPEATED_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the stored states of a column unfold into ``chains`` series of ``length`` steps."""
+
+    chains: int
+    length: int
+    repeats: Tensor | None = None
+    """For how many steps each stored state lasts; None if every step is stored."""
+    state_at: Tensor | None = None
+    """The stored state at each step, chain by chain."""
+    slow: bool = False
+    """Chains that often repeat a state need many lags."""
+
+    @classmethod
+    def plain(cls, steps: int, walkers: int, split: bool) -> "Layout":
+        """With ``split``, each half of a walker is a chain."""
+        return cls(2 * walkers, steps // 2) if split else cls(walkers, steps)
+
+    @property
+    def size(self) -> int:
+        return self.chains * self.length
+
+    def unfold(self, values: Tensor) -> Series:
+        """``(columns, states)`` to ``(columns, chains, length)``."""
+        if self.state_at is not None:
+            values = values.gather(1, self.state_at.expand(len(values), -1))
+        return values.view(-1, self.chains, self.length)
+
+
+def moved(tensors: Sequence[Tensor]) -> Tensor:
+    """``(steps − 1, walkers)``: whether a state differs from the one before."""
+    changes = tensors[0].new_zeros((), dtype=torch.float32)
+    for tensor in tensors:
+        # Comparisons are vectorised only if they write the dtype that they read.
+        dtype = tensor.dtype if tensor.dtype == torch.float64 else torch.float32
+        differs = torch.ne(tensor[1:], tensor[:-1], out=tensor.new_empty(0, dtype=dtype))
+        changes = changes + differs.sum(2)
+    return changes.bool()
+
+
+def stretches_of_moves(parts: Parts) -> list[slice]:
+    """Each starts at the last step of the one before."""
+    return [slice(span.start, span.stop + 1) for span in step_spans([p[1:] for p in parts])]
+
+
+def moves(parts: Parts) -> Tensor:
+    """``(steps, walkers)``: as ``moved``, and true at step 0."""
+    found = torch.ones(parts[0].shape[:2], dtype=torch.bool, device=parts[0].device)
+
+    def compare(steps: slice, tensors: list[Tensor]) -> None:
+        found[steps][1:] = moved(tensors)
+
+    list(over_steps(compare, parts, stretches_of_moves(parts)))
+    return found
+
+
+def compress(parts: Sequence[Tensor], split: bool) -> tuple[Layout, list[Tensor]]:
+    """The layout and, where it pays, each part's ``(states, columns)`` without the repeats."""
+    steps, walkers, _ = parts[0].shape
+    plain = Layout.plain(steps, walkers, split)
+    probe = parts[0][steps // 2 : steps // 2 + max(2, 2000 // walkers), :2000, :4]
+    if not (probe[1:] == probe[:-1]).all(2).float().mean() >= MIN_REPEATED_SHARE:
+        return plain, []
+    has_moved = moves(parts)
+
+    def index_states() -> tuple[Layout, Tensor]:
+        is_new = as_chains(has_moved.T, plain.length).clone(memory_format=torch.contiguous_format)
+        is_new[..., 0] = True
+        starts = primitives.nonzero(is_new)
+        repeats = starts.diff(append=starts.new_tensor([plain.size]))
+        state_at = is_new.flatten().cumsum(0).sub_(1)
+        position = torch.arange(steps * walkers, device=has_moved.device).view(steps, walkers)
+        rows = as_chains(position.T, plain.length).flatten().index_select(0, starts)
+        return Layout(plain.chains, plain.length, repeats, state_at, slow=True), rows
+
+    layout, rows = on_one_thread(index_states)
+    states = [part.new_empty((len(rows), part.shape[2])) for part in parts]
+
+    def gather(span: slice) -> None:
+        for part, target in zip(parts, states, strict=True):
+            torch.index_select(part.flatten(0, 1), 0, rows[span], out=target[span])
+
+    in_parallel(gather, spans(len(rows), block_values(rows.device) // column_count(parts)))
+    return layout, states
