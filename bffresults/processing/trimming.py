@@ -12,7 +12,7 @@ from ..checks.judge import judge
 from ..checks.thresholds import Settings
 from ..stats import scans, settling, summaries
 from ..stats.convergence import MIN_STEPS
-from ..stats.parts import as_part, converted
+from ..stats.parts import as_part, converted, streamed
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -66,7 +66,7 @@ def lost_walkers(results: "Results") -> tuple[list[int], float]:
     if results.log_prob is None:
         return [], 0
     half = len(results.chain) // 2
-    heights = as_part(results.log_prob[half:, :, None])
+    heights = streamed(results.log_prob[half:, :, None])
     centres = scans.walker_means(heights)
     variances = scans.walker_means(converted(heights, lambda steps: (steps - centres).square_()))
     means, spreads = (tensor[:, 0].cpu().numpy() for tensor in (centres, variances.sqrt()))

@@ -20,6 +20,8 @@ from .workers import each, spans
 Estimator = Callable[[Tensor, Tensor], Tensor]
 
 PRODUCT_LAGS = 16
+# Torch plans a transform anew at each call, which beyond this length costs as much as doing it.
+SEGMENT, SEGMENT_LAGS = 8192, 512
 # The sum ends where a pair of correlations turns negative. Float32 cannot be trusted with the
 # sign of a pair that is closer to zero than this.
 SIGN_MARGIN = 1e-6
@@ -28,36 +30,55 @@ MOST_LAGS = 1 << 19
 
 
 def ess(series: Sequence[Series], *, slow: bool = False) -> Tensor:
-    """The effective sample size of each row: at most N log₁₀ N, and N if the row is constant."""
-    size = math.prod(series[0].shape[1:])
-    time = torch.cat([autocorrelation_time(rows, slow=slow) for rows in series])
-    return size / time.clamp(min=1 / math.log10(size)).nan_to_num(nan=1.0)
+    """The effective sample size of each row."""
+    means = torch.cat(list(map(chain_means, series)))
+    times = times_given(series, means, spread_of(means)[None], slow)[0]
+    return effective_size(times, math.prod(series[0].shape[1:]))
 
 
-def autocorrelation_time(series: Series, *, slow: bool = False, pooled: bool = True) -> Tensor:
-    """Steps per effective sample; NaN if a row is constant.
+def effective_size(times: Tensor, size: int) -> Tensor:
+    """At most N log₁₀ N, and N for a constant."""
+    return size / times.clamp(min=1 / math.log10(size)).nan_to_num(nan=1.0)
 
-    Cheap estimators of the first lags go first, and pass on the rows that need more. ``slow``
-    skips the cheapest. Unless ``pooled``, differences between the chains' means are ignored.
+
+def autocorrelation_time(series: Tensor) -> Tensor:
+    """Steps per effective sample; NaN if a row is constant."""
+    means = chain_means(series)
+    return _times(series, means, spread_of(means)[None], slow=False)[0]
+
+
+def spread_of(means: Tensor) -> Tensor:
+    """The variance between the chains."""
+    return means.var(1) if means.shape[1] > 1 else means.new_zeros(len(means))
+
+
+def times_given(series: Sequence[Series], means: Tensor, between: Tensor, slow: bool) -> Tensor:
+    """A time for each of ``between`` ``(k, rows)``. With zero, it is the time within the chains."""
+    rows = [rows.shape[0] for rows in series]
+    found = map(partial(_times, slow=slow), series, means.split(rows), between.split(rows, dim=1))
+    return torch.cat(list(found), dim=1)
+
+
+def _times(series: Series, means: Tensor, between: Tensor, slow: bool) -> Tensor:
+    """Cheap estimators of the first lags go first, and pass on the rows that need more.
+
+    ``slow`` skips the cheapest.
     """
     rows, chains, length = series.shape
-    means = chain_means(series)
-    times = means.new_empty(rows)
-    between = means.var(1) if pooled and chains > 1 else torch.zeros_like(times)
+    times = torch.empty_like(between)
     means, pending = means.float()[..., None], torch.arange(rows, device=series.device)
     for lags, estimator in _estimators(series, slow):
         autocovariance = _sums(estimator, lags, series, means) / (chains * length)
-        time, settled, final_pair = _geyer(autocovariance, between, length)
-        times[pending] = time
-        rest = primitives.nonzero(~settled)
+        time, settled, final_pair = _geyer(autocovariance, between[..., None], length)
+        times[:, pending] = time
+        rest = primitives.nonzero(~settled.all(0))
         if not len(rest):
             return times
         if len(rest) < len(pending) and isinstance(series, Tensor):
-            pending, series, means, between = (
-                tensor.index_select(0, rest) for tensor in (pending, series, means, between)
-            )
+            pending, series, means = (t.index_select(0, rest) for t in (pending, series, means))
+            between = between.index_select(1, rest)
     if lags < length:
-        times += _beyond(lags, series, means, autocovariance[:, 0], between, final_pair)
+        times += _beyond(lags, series, means, autocovariance[:, 0], between, final_pair[:, 0])
     return times
 
 
@@ -67,6 +88,8 @@ def _estimators(series: Series, slow: bool) -> Iterator[tuple[int, Estimator]]:
     most = length if isinstance(series, Tensor) else min(length, MOST_LAGS)
     if not slow and length > PRODUCT_LAGS:
         yield PRODUCT_LAGS, _by_products
+    if length > 2 * SEGMENT:
+        yield SEGMENT_LAGS, _by_segments
     first = min(most, max(500, min(length // 8, MOST_LAGS // 16)))
     for lags, dtype in ((first, torch.float32), (most, torch.float64)):
         yield lags, partial(_by_fft, lags=lags, dtype=dtype)
@@ -95,7 +118,11 @@ def _beyond(
     sums = _by_fft(periods, means, periods.shape[2], torch.float64)[:, -(-lags // period) :]
     excess = between - variance / (series.shape[2] - 1)
     correlation = (sums / periods.numel() + excess) / (variance + between)
-    return 2 * period * correlation.cummin(1).values.minimum(final_pair / 2).clamp(min=0).sum(1)
+    return (
+        2
+        * period
+        * correlation.cummin(1).values.minimum(final_pair / 2).clamp(min=0).sum(1, keepdim=True)
+    )
 
 
 def _by_products(series: Tensor, means: Tensor) -> Tensor:
@@ -119,6 +146,21 @@ def _by_products(series: Tensor, means: Tensor) -> Tensor:
         (rows, lags, lags), (2 * lags * lags, 2 * lags + 1, 1), 1
     )
     return diagonals.sum(1, dtype=torch.float64)
+
+
+def _by_segments(series: Tensor, means: Tensor) -> Tensor:
+    """With the chains end to end and zeros between them, overlapping segments hold every pair."""
+    rows, chains, length = series.shape
+    lags, hop = SEGMENT_LAGS, SEGMENT - 2 * SEGMENT_LAGS
+    used = chains * (length + lags)
+    line = series.new_zeros((rows, -(-used // hop) * hop + lags))
+    torch.sub(series, means, out=line[:, :used].unflatten(1, (chains, -1))[..., :length])
+    segments = line.unfold(1, hop + lags, hop)
+    zeros = means.new_zeros(()).expand(*segments.shape[:2], 1)
+    whole, overlaps = (
+        _by_fft(s, zeros, lags, series.dtype) for s in (segments, segments[..., hop:])
+    )
+    return whole - overlaps
 
 
 def _by_fft(series: Tensor, means: Tensor, lags: int, dtype: torch.dtype) -> Tensor:
@@ -150,20 +192,20 @@ def _geyer(autocovariance: Tensor, between: Tensor, length: int) -> tuple[Tensor
     """The time; whether these lags and their precision were enough to settle it; the last pair."""
     last_allowed = max(0, (length - 3) // 2)
     count = min(autocovariance.shape[1] // 2, last_allowed + 1)
-    variance = autocovariance[:, :1] + between[:, None]
+    variance = autocovariance[:, :1] + between
     within = autocovariance[:, :1] * (length / (length - 1))
     correlation = (autocovariance[:, : 2 * count] + (variance - within)).div_(variance)
-    correlation[:, 0] = 1
-    even = correlation[:, ::2]
-    monotone = (even + correlation[:, 1::2]).cummin(1).values
+    correlation[..., 0] = 1
+    even = correlation[..., ::2]
+    monotone = (even + correlation[..., 1::2]).cummin(2).values
 
-    end = (monotone > 0).sum(1, keepdim=True).clamp_(max=count - 1)
-    final_pair, final_even = monotone.gather(1, end), even.gather(1, end)
-    total = monotone.cumsum(1).gather(1, end) - final_pair
+    end = (monotone > 0).sum(2, keepdim=True).clamp_(max=count - 1)
+    final_pair, final_even = monotone.gather(2, end), even.gather(2, end)
+    total = monotone.cumsum(2).gather(2, end) - final_pair
     time = 2 * total - 1 + final_even.where(final_pair >= 0, final_even.clamp(min=0))
 
-    settled = monotone.abs().amin(1) > SIGN_MARGIN
+    settled = monotone.abs().amin(2) > SIGN_MARGIN
     if count <= last_allowed:
-        settled &= final_pair[:, 0] < 0
-    constant = variance[:, 0] == 0
-    return time[:, 0].masked_fill_(constant, torch.nan), settled | constant, final_pair
+        settled &= final_pair[..., 0] < 0
+    constant = variance[..., 0] == 0
+    return time[..., 0].masked_fill_(constant, torch.nan), settled | constant, final_pair

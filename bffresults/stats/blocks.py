@@ -27,11 +27,12 @@ from .parts import (
     converted,
     fill,
     is_tall,
+    loaded,
 )
 from .ranks import Ranked
-from .repeats import Layout, compress
+from .repeats import Layout, compress, is_repetitive
 from .series import Series, Tiled, as_chains, map_tiles
-from .workers import MAX_WORKERS, each, spans, worker_count
+from .workers import MAX_WORKERS, each, on_one_thread, spans, worker_count
 
 Result = TypeVar("Result")
 Elementwise = Callable[[Tensor], Tensor]
@@ -66,7 +67,8 @@ class Block:
     def means(self, function: Callable[[Tensor], Sequence[Tensor]]) -> list[Tensor]:
         """``(columns, 1)`` for each tensor that ``function`` gives."""
         repeats = self.layout.repeats
-        weighted = (t if repeats is None else t * repeats for t in function(self._values))
+        weights = None if repeats is None else repeats.double()
+        weighted = (t if weights is None else t * weights for t in function(self._values))
         return [tensor.sum(1, keepdim=True) / self.layout.size for tensor in weighted]
 
     def extremes(self) -> tuple[Tensor, Tensor]:
@@ -89,7 +91,7 @@ class Block:
 class TallBlock(Block):
     """One column ``(walkers, 1 or 2 halves, length)`` in its own dtype, worked on by tiles."""
 
-    room: int
+    room: float
 
     @cached_property
     def ranked(self) -> Ranked:
@@ -98,7 +100,9 @@ class TallBlock(Block):
 
     def series(self, *functions: Elementwise) -> list[Series]:
         def convert(function: Elementwise, values: Tensor) -> Tensor:
-            return function(values.double()).float()
+            tile = values.new_empty(values.shape, dtype=torch.float32)
+            primitives.copy(tile, function(values.double()))
+            return tile
 
         return [Tiled(self._values, partial(convert, function)) for function in functions]
 
@@ -115,41 +119,41 @@ class TallBlock(Block):
 
     def _by_tile(self, function: Callable[[Tensor], list[Tensor]]) -> Tensor:
         samples = Tiled(self._values, Tensor.double)
-        found = map_tiles(lambda tile: torch.stack(function(tile.flatten(1))), samples)
+        found = map_tiles(lambda tile, _: torch.stack(function(tile.flatten(1))), samples)
         return torch.stack([result for _, _, result in found])
 
 
-def map_blocks(
-    function: Callable[[Block], Result],
-    parts: Parts,
-    label: str,
-    *,
-    split: bool = False,
-    least_size: int = 0,
-) -> list[Result]:
-    """Apply ``function`` to every block.
+@dataclass(frozen=True)
+class Work:
+    """What the choice of blocks needs to know of a statistic."""
 
-    Args:
-        label: for the progress bar.
-        split: make each half of a walker a chain.
-        least_size: a shorter column takes as much memory in ``function`` as one of this size.
-    """
+    label: str
+    """For the progress bar."""
+    split: bool = False
+    """Whether each half of a walker is a chain."""
+    sorts: bool = True
+    """Only then does it pay to store repeated states once."""
+    column_cost: int = 0
+    """A column takes the time and the memory of so many samples beyond its own."""
+    shared_from: int = 200_000
+    """With fewer samples, threads would mostly wait for the interpreter."""
+
+
+def map_blocks(function: Callable[[Block], Result], parts: Parts, work: Work) -> list[Result]:
     steps, walkers, _ = parts[0].shape
     tall, results = is_tall(steps * walkers, parts[0].device), []
-    sources = {id(p.source): p.source.nbytes for p in parts if isinstance(p, Streamed)}
-    room = memory.budget(max(sources.values(), default=0), parts[0].device)
-    is_held = not sources and not tall
+    sizes = [part.source.nbytes for part in parts if isinstance(part, Streamed)]
+    room = memory.budget(max(sizes, default=0), parts[0].device)
+    is_held = not sizes and not tall
 
     def of_group(columns: slice) -> Iterator[tuple[slice, Result]]:
-        if tall:
-            return _map_tall(function, _gathered(parts, columns, room, tall), columns, split, room)
-        tensors = [p for p in parts if isinstance(p, Tensor)]
-        tensors = tensors if is_held else _gathered(parts, columns, room, tall)
-        size = max(steps * walkers, least_size)
-        return _map_held(function, tensors, columns, split, size, math.inf if is_held else room)
+        if is_held:
+            return _map_held(function, list(map(loaded, parts)), columns, work, math.inf)
+        gathered = _gathered(parts, columns, room, tall)
+        return (_map_tall if tall else _map_held)(function, gathered, columns, work, room)
 
     total = column_count(parts)
-    with Progress(label, total, "columns") as progress:
+    with Progress(work.label, total, "columns") as progress:
         for group in [slice(0, total)] if is_held else _groups(parts, room, tall):
             for columns, result in of_group(group):
                 results.append(result)
@@ -157,37 +161,35 @@ def map_blocks(
     return results
 
 
-def map_columns(
-    function: Callable[[Block], Tensor], parts: Parts, label: str, *, split: bool = False
-) -> Tensor:
+def map_columns(function: Callable[[Block], Tensor], parts: Parts, work: Work) -> Tensor:
     """One row of statistics for each column; NaN for columns that are not finite."""
-    rows = map_blocks(lambda block: block.masked(function(block)), parts, label, split=split)
-    return torch.cat(rows)
+    rows = map_blocks(lambda block: block.masked(function(block)), parts, work)
+    return on_one_thread(lambda: torch.cat(rows))
 
 
 def _map_held(
-    function: Callable[[Block], Result],
-    parts: Sequence[Tensor],
-    place: slice,
-    split: bool,
-    size: int,
-    room: float,
+    function: Callable[[Block], Result], parts: list[Tensor], place: slice, work: Work, room: float
 ) -> Iterator[tuple[slice, Result]]:
     """``parts`` are the run's columns ``place``."""
     steps, walkers, _ = parts[0].shape
-    layout, states = compress(parts, split)
+    layout = dataclasses.replace(
+        Layout.plain(steps, walkers, work.split), slow=is_repetitive(parts[0])
+    )
+    # The search for repeats reads every column, which one alone does not repay.
+    is_compressed = layout.slow and work.sorts and column_count(parts) > 1
+    layout, states = compress(parts, layout) if is_compressed else (layout, [])
 
     @torch.inference_mode()
     def run(columns: slice) -> tuple[slice, Result]:
         values = parts[0].new_empty(
-            (columns.stop - columns.start, len(states[0]) if states else layout.size),
+            (columns.stop - columns.start, states[0].shape[1] if states else layout.size),
             dtype=torch.float64,
         )
         left_out = values.new_empty((len(values), steps * walkers - layout.size))
         for index, source, target in _overlaps(parts, columns):
             by_walker = parts[index][:, :, source].permute(2, 1, 0)
             if states:
-                values[target] = states[index][:, source].T
+                values[target] = states[index][source]
             else:
                 chains = as_chains(by_walker, layout.length)
                 primitives.copy(values[target].view(chains.shape), chains)
@@ -202,10 +204,11 @@ def _map_held(
         return columns, function(Block(columns, values, left_out, finite, layout))
 
     total, most = column_count(parts), block_values(parts[0].device)
+    size = steps * walkers + work.column_cost
     width = max(1, most // size)
     if not primitives.tuned(parts[0].device):
         return map(run, spans(total, width))
-    if total * size > most // 4:
+    if total * size > work.shared_from:
         rounds = -(-total // (width * worker_count()))
         width = -(-total // (rounds * worker_count()))  # the same work for every worker
     at_once = int(min(max(room / (WORK_BYTES * width * size), 2), 2 * MAX_WORKERS))
@@ -213,14 +216,14 @@ def _map_held(
 
 
 def _map_tall(
-    function: Callable[[Block], Result], parts: list[Tensor], place: slice, split: bool, room: int
+    function: Callable[[Block], Result], parts: list[Tensor], place: slice, work: Work, room: float
 ) -> Iterator[tuple[slice, Result]]:
     """The threads share the tiles of one column, so each takes its turn on the calling thread."""
     steps, walkers, _ = parts[0].shape
-    layout = Layout.plain(steps, walkers, split)
+    layout = Layout.plain(steps, walkers, work.split)
     by_walker = (column for part in parts for column in part.permute(2, 1, 0))
     for index, column in enumerate(by_walker, place.start):
-        left_out = column[None, :, layout.length].double() if split and steps % 2 else None
+        left_out = column[None, :, layout.length].double() if work.split and steps % 2 else None
         block = TallBlock(
             slice(index, index + 1),
             as_chains(column, layout.length),

@@ -5,15 +5,18 @@ Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), Bayesian Analysis 16, 6
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import ge
 
 import torch
 from torch import Tensor
 
-from .autocorrelation import ess
-from .blocks import Block, map_columns
+from .autocorrelation import effective_size, ess, spread_of, times_given
+from .blocks import Block, TallBlock, Work, map_columns
 from .parts import Parts, column_count
+from .primitives import compare
 from .ranks import Ranked, RankTable, normal_scores
-from .series import Series, chain_moments
+from .series import Series, chain_means, chain_moments, rows_of
 
 DIAGNOSTICS = ("rhat", "ess_bulk", "ess_tail")
 MIN_STEPS = 4
@@ -22,12 +25,19 @@ TAIL_PERCENTS = (5, 95)
 
 @dataclass(frozen=True)
 class Normalized:
-    """A block of split chains as normal scores ``(columns, chains, length)``."""
+    """A block of split chains as scores. A leading 2 stands for the normal, then the folded."""
 
     block: Block
-    table: RankTable
-    bulk: Series
-    folded: Series
+    scores: list[Series]
+    """``(2 × columns, chains, length)`` together."""
+    means: Tensor
+    """``(2, columns, chains)``"""
+    within: Tensor
+    """``(2, columns)``: the variance within the chains."""
+    times: Tensor
+    """``(3, columns)``: the autocorrelation time of each tail, then of the normal scores."""
+    own_times: Tensor | None
+    """``(2, columns)``, if asked for: the times within the chains."""
 
 
 def diagnose(parts: Parts) -> Tensor:
@@ -49,7 +59,7 @@ def times(parts: Parts) -> Tensor:
 
     if len(parts[0]) < MIN_STEPS:
         return undefined(parts, 1)
-    return map_columns(of_block, parts, "Autocorrelation")
+    return map_columns(of_block, parts, Work("Autocorrelation", sorts=False))
 
 
 def undefined(parts: Parts, count: int) -> Tensor:
@@ -58,49 +68,64 @@ def undefined(parts: Parts, count: int) -> Tensor:
     return torch.full(shape, torch.nan, dtype=torch.float64, device=parts[0].device)
 
 
-def map_normalized(function: Callable[[Normalized], Tensor], parts: Parts, label: str) -> Tensor:
+def map_normalized(
+    function: Callable[[Normalized], Tensor], parts: Parts, label: str, *, own_times: bool = False
+) -> Tensor:
     """Split, rank-normalize and fold every column, and collect a row of statistics for each."""
     steps, walkers, _ = parts[0].shape
-    size = steps // 2 * 2 * walkers
-    table = normal_scores(size, parts[0].device)
-
-    def normalize(block: Block) -> Tensor:
-        ranked = block.ranked
-        median = ranked.at([size // 2 - 1, size // 2]).mean(1, keepdim=True)
-        folded = Ranked(ranked.values, ranked.layout, about=median).scores(table)
-        return function(Normalized(block, table, ranked.scores(table), folded))
-
-    return map_columns(normalize, parts, label, split=True)
+    table = normal_scores(steps // 2 * 2 * walkers, parts[0].device)
+    work = Work(label, split=True)
+    return map_columns(lambda block: function(_normalize(block, table, own_times)), parts, work)
 
 
-def diagnostics(scores: Normalized) -> Tensor:
-    ranked = scores.block.ranked
+def diagnostics(found: Normalized) -> Tensor:
+    layout = found.block.layout
+    rhats = (found.means.var(2) / found.within + (layout.length - 1) / layout.length).sqrt()
+    sizes = effective_size(found.times, layout.size)
     # Two-valued samples can fold to a constant, whose R-hat is NaN; fmax passes over it.
-    largest_rhat = torch.fmax(rhat(scores.bulk), rhat(scores.folded))
-    sizes = ess(_with_tail_indicators(scores), slow=ranked.layout.slow).view(3, -1)
-    table = torch.stack([largest_rhat, sizes[0], sizes[1:].amin(0)], dim=1)
-    return table.masked_fill_(ranked.constant[:, None], torch.nan)
+    table = torch.stack([torch.fmax(rhats[0], rhats[1]), sizes[2], sizes[:2].amin(0)], dim=1)
+    return table.masked_fill_(found.block.ranked.constant[:, None], torch.nan)
 
 
-def rhat(series: Series) -> Tensor:
-    length = series.shape[2]
-    means, within = chain_moments(series)
-    return (means.var(1) / within + (length - 1) / length).sqrt()
+def _normalize(block: Block, table: RankTable, own_times: bool) -> Normalized:
+    layout, columns = block.ranked.layout, len(block.finite)
+    series = _series(block, table)
+    tails, scores = rows_of(series, slice(2 * columns)), rows_of(series, slice(2 * columns, None))
+    means, within = map(torch.cat, zip(*map(chain_moments, scores), strict=True))
+    # Without the spread between the chains, a time is the one within them.
+    weights = means.new_tensor([[1, 1, 1, 0], [1, 1, 0, 0]] if own_times else [[1, 1, 1]])
+    timed = slice(weights.shape[1] * columns)
+    all_means = torch.cat([*map(chain_means, tails), means])[timed]
+    between = weights.repeat_interleave(columns, dim=1) * spread_of(all_means)
+    times = times_given(rows_of(series, timed), all_means, between, layout.slow)
+    times = times.view(*weights.shape, columns)
+    own = times[1, 2:] if own_times else None
+    return Normalized(
+        block, scores, means.view(2, columns, -1), within.view(2, -1), times[0, :3], own
+    )
 
 
-def _with_tail_indicators(scores: Normalized) -> list[Series]:
-    """The scores, followed by whether each sample is at most the 5 % and the 95 % quantile."""
-    block, bulk = scores.block, scores.bulk
-    cutoffs = _tail_cutoffs(block.ranked, block.left_out)
-    if not isinstance(bulk, Tensor):  # a level may lie on both sides of a cut-off
-        return [bulk, *block.series(*(cutoff.ge for cutoff in cutoffs.split(1, dim=1)))]
+def _series(block: Block, table: RankTable) -> list[Series]:
+    """Four kinds of rows: at most the 5 % quantile, at most the 95 %, scores, folded scores."""
+    ranked, layout = block.ranked, block.ranked.layout
+
+    def folded() -> Ranked:
+        median = ranked.at([layout.size // 2 - 1, layout.size // 2]).mean(1, keepdim=True)
+        return Ranked(ranked.values, layout, about=median)
+
+    if isinstance(block, TallBlock):  # a level may lie on both sides of a cut-off
+        cutoffs = _tail_cutoffs(ranked, block.left_out)
+        tails = block.series(*(partial(compare, cutoff, ge) for cutoff in cutoffs.split(1, dim=1)))
+        return [*tails, *(layout.unfold(ranks.scores(table)) for ranks in (ranked, folded()))]
+    series = ranked.values.new_empty((4, len(ranked.values), layout.size), dtype=torch.float32)
+    ranked.unfolded_scores(table, series[2])
+    folded().unfolded_scores(table, series[3])
+    cutoffs = _tail_cutoffs(ranked, block.left_out)
     # Samples up to a cut-off have scores up to that of their count, and all others lie above.
-    counts = block.ranked.count_below(cutoffs, inclusive=True)
-    limits = scores.table.of((2 * counts - 2).clamp(min=0)).masked_fill_(counts == 0, -torch.inf)
-    series = bulk.new_empty((3, *bulk.shape))
-    series[0] = bulk
-    torch.le(bulk, limits.T[:, :, None, None], out=series[1:])
-    return [series.flatten(0, 1)]
+    counts = ranked.count_below(cutoffs, inclusive=True)
+    limits = table.of((2 * counts - 2).clamp(min=0)).masked_fill_(counts == 0, -torch.inf)
+    torch.le(series[2], limits.T[..., None], out=series[:2])
+    return [series.view(-1, layout.chains, layout.length)]
 
 
 def _tail_cutoffs(ranked: Ranked, left_out: Tensor) -> Tensor:

@@ -4,24 +4,22 @@ Samples are cut into segments at wide gaps. Each segment is binned between knots
 quantiles, and gets a penalized log spline whose smoothness suits the effective sample size.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from . import binning, logspline
+from . import binning, logspline, primitives
 from .autocorrelation import ess
-from .blocks import Block, map_blocks
+from .blocks import Block, Work, map_blocks
 from .convergence import MIN_STEPS
 from .parts import Parts
-from .ranks import Ranked, RankTable
+from .ranks import Ranked
 from .segments import find_segments
 from .workers import on_one_thread
 
-# A spline fit takes the memory and the time of a column of about so many samples.
-FIT_SIZE = 3000
+WORK = Work("Densities", column_cost=4000, shared_from=700_000)
 POINTS = logspline.INTERVALS * logspline.POINTS_PER_INTERVAL + 1
 
 
@@ -58,20 +56,19 @@ def map_densities(
 
     Its result has a row for each column, which becomes NaN if the column is not finite.
     """
-    steps, walkers, _ = parts[0].shape
     bounds, logarithmic = (t.to(parts[0].device) for t in (support.bounds, support.logarithmic))
-    waves = _wave_scores(steps * walkers, parts[0].device)
 
     def run(block: Block) -> Tensor:
         ranked = block.ranked
-        effective, logs = _effective_size(ranked, waves), logarithmic[block.columns, None]
+        ranked.sorted  # noqa: B018 (the many look-ups below are quicker once this is there)
+        effective, logs = _effective_size(block), logarithmic[block.columns, None]
         if logs.any():
             found = _estimate_by_logs(ranked, effective, bounds[block.columns], logs)
         else:
             found = _estimate(ranked, effective, bounds[block.columns])
         return block.masked(function(block, found))
 
-    return map_blocks(run, parts, "Densities", least_size=FIT_SIZE)
+    return map_blocks(run, parts, WORK)
 
 
 def densities(parts: Parts, support: Support) -> list[tuple[Tensor, Tensor]]:
@@ -89,31 +86,32 @@ def unpacked(row: Tensor) -> tuple[Tensor, Tensor]:
     return grid, torch.zeros_like(grid).scatter_reduce_(0, place, values, "amax")
 
 
-def _wave_scores(size: int, device: torch.device) -> RankTable:
-    def wave(half_ranks: Tensor) -> Tensor:
-        return half_ranks.mul_(3 * math.pi / max(size - 1, 1)).cos_().sign_()
-
-    return RankTable(wave, size, device, mirrored=1)
-
-
-def _effective_size(ranked: Ranked, waves: RankTable) -> Tensor:
+def _effective_size(block: Block) -> Tensor:
     """The effective sample size for the shape of the density, from a square wave over the ranks.
 
     The bulk ESS would blur modes that the walkers seldom cross between, although each is well
     sampled. A wave decorrelates faster than the broad features do, hence the factor of two.
     """
-    layout = ranked.layout
+    ranked, layout = block.ranked, block.ranked.layout
     if layout.length < MIN_STEPS:
         return ranked.values.new_full((len(ranked.values),), layout.size)
-    time = layout.size / ess([ranked.scores(waves)], slow=layout.slow)
+    turns = ranked.values.new_tensor(range(1, 12, 2)) * ((layout.size - 1) / 12)
+    edges = ranked.at(turns.ceil().long())
+    # Equal values go to the side of their mean rank.
+    half_ranks = ranked.count_below(edges) + ranked.count_below(edges, inclusive=True) - 1
+    edges = edges.nextafter(edges - edges.abs() - 1).where(half_ranks > 2 * turns, edges)
+    waves = block.series(lambda values: primitives.passes_odd(values, edges))
+    time = layout.size / ess(waves, slow=layout.slow)
     time = 1 + 2 * (time - 1).clamp(min=0)
     # Rounding keeps the last digits of the sums, and so the walkers' order, out of the result.
     return (layout.size / (time.log2() * 2).round().div(2).exp2()).clamp(min=2)
 
 
 def _estimate_by_logs(ranked: Ranked, effective: Tensor, bounds: Tensor, logs: Tensor) -> Densities:
-    logarithms = ranked.values.clamp(min=1e-300).log().where(logs, ranked.values)
-    found = _estimate(ranked.with_values(logarithms), effective, bounds)
+    logarithms = ranked.transformed(
+        lambda values: values.clamp(min=1e-300).log().where(logs, values)
+    )
+    found = _estimate(logarithms, effective, bounds)
     grid = found.grid.exp().where(logs, found.grid)
     return Densities(grid, (found.values / grid).where(logs, found.values), effective)
 

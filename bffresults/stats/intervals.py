@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from . import primitives
 from .binning import interpolate
 from .blocks import Block
 from .density import Densities, Support, map_densities
 from .parts import Parts
-
-BISECTIONS = 40
 
 
 def hdi(parts: Parts, support: Support, prob: float) -> list[list[tuple[float, float]]]:
@@ -72,20 +71,29 @@ def _trimmed(ends: Tensor, grid: Tensor, cumulative: Tensor, mass: Tensor) -> Te
     return interpolate(shares + cuts, cumulative, grid).where(moved, ends)
 
 
-def _mass_above(grid: Tensor, values: Tensor, level: Tensor) -> Tensor:
-    low, high = values[:, 1:].minimum(values[:, :-1]), values[:, 1:].maximum(values[:, :-1])
-    inside = ((high - level) / (high - low)).nan_to_num_(1).clamp_(0, 1)
-    return (inside * grid.diff() * (high + low.maximum(level))).sum(1, keepdim=True) / 2
-
-
 def _level_holding(grid: Tensor, values: Tensor, mass: Tensor) -> Tensor:
-    high = values.amax(1, keepdim=True).log()
-    low = high - 200
-    for _ in range(BISECTIONS):
-        middle = (low + high) / 2
-        enough = _mass_above(grid, values, middle.exp()) >= mass
-        low, high = middle.where(enough, low), high.where(enough, middle)
-    return low.exp()
+    """Between two neighbouring heights of the grid, the mass above a level falls as its square."""
+    peak = values.amax(1, keepdim=True)
+    values, halves = values / peak, grid.diff() * peak / 2
+    low, high = values[:, 1:].minimum(values[:, :-1]), values[:, 1:].maximum(values[:, :-1])
+    rise = high - low
+
+    def mass_above(level: Tensor) -> Tensor:
+        inside = (high - level).div_(rise).nan_to_num_(1).clamp_(0, 1)
+        return inside.mul_(halves).mul_(low.maximum(level).add_(high)).sum(1, keepdim=True)
+
+    heights, last = primitives.sort(pad(values, (1, 0)).clamp(min=1e-87)), values.shape[1]
+    index = torch.zeros_like(peak, dtype=torch.int64)
+    for power in reversed(range(last.bit_length())):
+        higher = (index + 2**power).clamp_(max=last)
+        index = higher.where(mass_above(heights.gather(1, higher)) >= mass, index)
+    floor, ceiling = heights.gather(1, index), heights.gather(1, (index + 1).clamp(max=last))
+    # Inner levels, since the mass jumps at the height of a flat stretch.
+    first, second = floor.lerp(ceiling, 0.25), floor.lerp(ceiling, 0.75)
+    above_first, above_second = mass_above(first), mass_above(second)
+    share = (above_first - mass) / (above_first - above_second)
+    level = first.square().lerp(second.square(), share).sqrt().nan_to_num(0)
+    return level.clamp(floor, ceiling) * (peak * (1 - 1e-12))
 
 
 def _crossings(grid: Tensor, values: Tensor, level: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ about as much as float32 does. Order statistics are still exact: they sort only 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import ne
 
 import torch
 from torch import Tensor
@@ -19,7 +21,7 @@ from .series import Series, Tiled
 from .workers import each, on_one_thread
 
 SAMPLE = 1 << 18
-SCORES = 6000
+SCORES = 4000
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Levels(Ranked):
         layout = Coded(chains, length, counts[used], codes, slow, (used.cumsum(0) - 1).clamp(min=0))
         super().__init__(self._least.lerp(self._greatest, 0.5)[None], layout)
 
-    @property
+    @cached_property
     def extremes(self) -> Tensor:
         return torch.stack([self._least[:1], self._greatest[-1:]], dim=1)
 
@@ -106,7 +108,9 @@ def _edges(samples: Tensor) -> Tensor:
 
 def _encode(values: Tensor, edges: Tensor) -> tuple[Tensor, Tensor, Tensor, int]:
     """Each value's level; each level's count, negated least and greatest; the number of runs."""
-    is_new = torch.nn.functional.pad(primitives.differs(values[1:], values[:-1]), (1, 0), value=1)
+    is_new = torch.nn.functional.pad(
+        primitives.compare(values[1:], ne, values[:-1]), (1, 0), value=1
+    )
     starts = primitives.nonzero(is_new)
     is_repetitive = len(starts) <= (1 - MIN_REPEATED_SHARE) * len(values)
     if is_repetitive:
@@ -118,7 +122,7 @@ def _encode(values: Tensor, edges: Tensor) -> tuple[Tensor, Tensor, Tensor, int]
     counts = stops.diff(prepend=stops.new_zeros(1))
     least, greatest = (ordered[i.clamp(0, len(order) - 1)] for i in (stops - counts, stops - 1))
     ends = torch.stack([-least, greatest]).where(counts > 0, -torch.inf)
-    in_order = torch.repeat_interleave(counts, output_size=len(order)).short()
+    in_order = primitives.repeated(torch.arange(len(edges), device=edges.device).short(), counts)
     codes = torch.empty_like(in_order).scatter_(0, order, in_order)
     if is_repetitive:
         repeats = starts.diff(append=starts.new_tensor([len(is_new)]))

@@ -2,11 +2,12 @@
 
 The penalty is on the third derivative (Silverman 1982), so normal, exponential and flat shapes
 cost nothing, whole or cut off, and nothing is biased at a bound. The fits for a ladder of
-penalties are averaged with their Laplace evidence as weights. Every tensor has a row per fit.
+penalties are averaged with their Laplace evidence as weights.
 """
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from . import primitives
 
@@ -14,6 +15,8 @@ INTERVALS = 32
 BINS_PER_INTERVAL = 4
 POINTS_PER_INTERVAL = 16
 DEGREE = 3
+# So many splines are alive at any point, which makes every matrix a band.
+ORDER = DEGREE + 1
 # From rough to smooth. Each fit starts from the last, so one Newton step is enough.
 PENALTIES = (0.03,) * 2 + tuple(0.03 * 5.0**power for power in range(1, 13))
 # A fraction of a sample, spread over all bins, gives every fit a finite optimum.
@@ -37,28 +40,31 @@ def fit(knots: Tensor, counts: Tensor) -> Tensor:
     ``counts`` are effective samples in the bins ``subdivide(knots, BINS_PER_INTERVAL)``.
     """
     edges = subdivide(knots, BINS_PER_INTERVAL)
-    widths = edges.diff()[:, :, None]
     extended = _extend(knots)
-    basis = _basis(extended, (edges[:, 1:] + edges[:, :-1]) / 2)
-    bends = _third_derivative(extended)
-    counts = (counts + PSEUDO_COUNT / counts.shape[1])[:, :, None]
+    counts = counts + PSEUDO_COUNT / counts.shape[1]
+    # From here on the fits lie along the last dimension, where short sums are vectorised.
+    basis = _basis(extended.T, ((edges[:, 1:] + edges[:, :-1]) / 2).T)
+    bends, binned, widths = _third_derivative(extended.T), counts.T.contiguous(), edges.diff().T
 
     # Valleys and tails hold few samples, and must be free to bend sharply.
-    mass = counts.view(-1, INTERVALS, BINS_PER_INTERVAL).sum(2, keepdim=True) + 1
-    bends *= mass / mass.mean(1, keepdim=True)
-    coefficients, needed = _average_fits(basis, bends, counts, widths)
+    mass = binned.view(INTERVALS, BINS_PER_INTERVAL, -1).sum(1, keepdim=True) + 1
+    bends *= mass / mass.mean(0)
+    coefficients, needed = _average_fits(basis, bends, binned, widths)
 
     # One penalty is too stiff for an edge or too slack for the plateau beside it. So refit with
     # a penalty that yields where the first fit had to bend.
     rough = primitives.nonzero(needed > REFIT_EVIDENCE)
     if len(rough):
-        squares = (bends[rough] @ coefficients[rough]).square().mT
-        local = torch.nn.functional.avg_pool1d(squares, 3, 1, 1, count_include_pad=False).mT
-        slack = (local / local.mean(1, keepdim=True) + 0.01) ** 0.75
-        coefficients[rough], _ = _average_fits(
-            basis[rough], bends[rough] / slack, counts[rough], widths[rough]
+        squares = _applied(bends, coefficients)[:, rough].square().T
+        local = torch.nn.functional.avg_pool1d(squares, 3, 1, 1, count_include_pad=False).T
+        slack = (local / local.mean(0) + 0.01) ** 0.75
+        coefficients[:, rough], _ = _average_fits(
+            basis[..., rough],
+            bends[..., rough] / slack[:, None],
+            binned[:, rough],
+            widths[:, rough],
         )
-    log_density = _refine((basis @ coefficients).view(-1, INTERVALS, BINS_PER_INTERVAL))
+    log_density = _refine(_applied(basis, coefficients).T.reshape(len(knots), INTERVALS, -1))
     return _unless_refuted((log_density - log_density.amax(1, keepdim=True)).exp(), knots, counts)
 
 
@@ -80,34 +86,66 @@ def _unless_refuted(values: Tensor, knots: Tensor, counts: Tensor) -> Tensor:
 def _average_fits(
     basis: Tensor, bends: Tensor, counts: Tensor, widths: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The coefficients, and the log evidence against the smoothest fit."""
-    roughness, observed, log_widths = bends.mT @ bends, basis.mT @ counts, widths.log()
-    # As usual for a Poisson model, start from the counts themselves, kept away from zero.
-    expected = counts + counts.mean(1, keepdim=True).clamp(max=1) * 0.1
-    log_density = expected.log() - log_widths
-    fits, costs = [], []
-    for penalty in PENALTIES:
-        weighted = (basis * expected).mT
-        factor, failed = torch.linalg.cholesky_ex(
-            torch.baddbmm(roughness, weighted, basis, beta=penalty)
-        )
-        coefficients = torch.cholesky_solve(observed + weighted @ (log_density - 1), factor)
-        log_density = basis @ coefficients
-        expected = (log_density + log_widths).exp()
-        cost = (
-            (expected - counts * log_density).sum((1, 2))
-            + penalty / 2 * (bends @ coefficients).square().sum((1, 2))
-            + factor.diagonal(dim1=1, dim2=2).log().sum(1)
-        )
-        fits.append(coefficients)
-        costs.append(cost.masked_fill_(failed != 0, torch.inf))
+    """The coefficients ``(splines, fits)``, and the log evidence against the smoothest fit."""
+    fits, log_widths = counts.shape[1], widths.log().contiguous()
+    by_spline = _by_spline(basis)
+    products, roughness = _band_terms(by_spline), _band_terms(_by_spline(bends)).sum(0)
+    # Each spline sees the bins of its four intervals, of which those past the ends stay zero.
+    margin = DEGREE * BINS_PER_INTERVAL
+    padded = counts.new_zeros((2, len(counts) + 2 * margin, fits))
+    expected, targets = padded[:, margin:-margin]
+    seen_expected, seen_targets = padded.unfold(1, len(by_spline), BINS_PER_INTERVAL).movedim(3, 1)
+    # Only the lower band of the matrices is ever written or read.
+    size = INTERVALS + DEGREE
+    memory = counts.new_zeros((fits, size, size + DEGREE))
+    band = memory.as_strided((ORDER, size, fits), (1, size + ORDER, memory.stride(0)))
+    matrices = memory[..., :size].mT
 
+    # As usual for a Poisson model, start from the counts themselves, kept away from zero.
+    torch.add(counts, counts.mean(0).clamp(max=1), alpha=0.1, out=expected)
+    log_density = expected.log() - log_widths
+    found = []
+    for penalty in PENALTIES:
+        torch.add((products * seen_expected[:, None]).sum(0), roughness, alpha=penalty, out=band)
+        factor, failed = torch.linalg.cholesky_ex(matrices)
+        torch.addcmul(counts, expected, log_density - 1, out=targets)
+        coefficients = torch.cholesky_solve((by_spline * seen_targets).sum(0).T[..., None], factor)
+        coefficients = coefficients[..., 0].T.contiguous()
+        log_density = _applied(basis, coefficients)
+        torch.add(log_density, log_widths, out=expected).exp_()
+        misfit = torch.addcmul(expected, counts, log_density, value=-1).sum(0)
+        found.append((coefficients, misfit, factor.diagonal(dim1=1, dim2=2).log(), failed))
+
+    ladder, misfits, log_pivots, failures = map(torch.stack, zip(*found, strict=True))
+    penalties = counts.new_tensor(PENALTIES)[:, None]
+    costs = misfits + penalties / 2 * _applied(bends, ladder).square().sum(1) + log_pivots.sum(2)
     # A penalty far too strong for the data can overflow; such a fit gets no weight.
-    evidence = INTERVALS / 2 * basis.new_tensor(PENALTIES).log() - torch.stack(costs, 1)
-    evidence[:, -1] += SMOOTH_ODDS
+    evidence = INTERVALS / 2 * penalties.log() - costs.masked_fill_(failures != 0, torch.inf)
+    evidence[-1] += SMOOTH_ODDS
     evidence = evidence.nan_to_num(-1e300, -1e300, -1e300)
-    average = torch.cat(fits, dim=2).nan_to_num(0, 0, 0) @ evidence.softmax(1)[:, :, None]
-    return average, evidence.amax(1) - evidence[:, -1]
+    average = (ladder.nan_to_num(0, 0, 0) * evidence.softmax(0)[:, None]).sum(0)
+    return average, evidence.amax(0) - evidence[-1]
+
+
+def _applied(rows: Tensor, coefficients: Tensor) -> Tensor:
+    """``(..., rows, fits)``, for rows ``(ORDER, intervals, k, fits)`` of the live splines."""
+    alive = coefficients.unfold(-2, INTERVALS, 1).mT[..., None, :]
+    return (rows * alive).sum(-4).flatten(-3, -2)
+
+
+def _by_spline(rows: Tensor) -> Tensor:
+    """``(ORDER × k, splines, fits)``: each spline in the rows of its intervals, left to right."""
+    shifted = [pad(rows[DEGREE - i], (0, 0, 0, 0, DEGREE - i, i)) for i in range(ORDER)]
+    return torch.cat(shifted, dim=1).transpose(0, 1).contiguous()
+
+
+def _band_terms(by_spline: Tensor) -> Tensor:
+    """``(ORDER × k, ORDER, splines, fits)``: times itself, and times each of the next three."""
+    rows, splines, _ = by_spline.shape
+    k = rows // ORDER
+    padded = pad(by_spline, (0, 0, 0, DEGREE, DEGREE * k, 0))
+    later = [padded[(DEGREE - d) * k :][:rows, d : d + splines] for d in range(ORDER)]
+    return torch.stack(later, dim=1) * by_spline[:, None]
 
 
 def _extend(knots: Tensor) -> Tensor:
@@ -119,29 +157,29 @@ def _extend(knots: Tensor) -> Tensor:
 
 
 def _basis(extended: Tensor, centres: Tensor) -> Tensor:
-    """``(fits, bins, splines)`` by de Boor's recursion on the four splines alive in each bin."""
-    interval = torch.arange(centres.shape[1], device=centres.device) // BINS_PER_INTERVAL
-    near = extended.unfold(1, 2 * DEGREE + 2, 1)[:, interval] - centres[:, :, None]
-    alive = torch.ones_like(centres)[:, :, None]
-    for degree in range(1, DEGREE + 1):
-        left = near[:, :, DEGREE + 1 - degree : DEGREE + 1]
-        right = near[:, :, DEGREE + 1 : DEGREE + 1 + degree]
+    """``(ORDER, intervals, bins, fits)``: the splines alive in each bin, by de Boor's recursion."""
+    centres = centres.reshape(INTERVALS, BINS_PER_INTERVAL, -1).contiguous()
+    near = extended.contiguous().unfold(0, INTERVALS, 1).mT[:, :, None] - centres
+    alive = torch.ones_like(centres)[None]
+    for degree in range(1, ORDER):
+        left, right = near[ORDER - degree : ORDER], near[ORDER : ORDER + degree]
         share = alive / (right - left)
-        pad = torch.nn.functional.pad
-        alive = pad(share * right, (0, 1)) - pad(share * left, (1, 0))
-    places = interval[:, None] + torch.arange(DEGREE + 1, device=centres.device)
-    basis = centres.new_zeros((*centres.shape, INTERVALS + DEGREE))
-    return basis.scatter_(2, places.expand_as(alive), alive)
+        alive = pad(share * right, (0,) * 7 + (1,)) - pad(share * left, (0,) * 6 + (1, 0))
+    return alive.contiguous()
 
 
 def _third_derivative(extended: Tensor) -> Tensor:
-    """``(fits, intervals, splines)``, with each interval as its own unit of length."""
-    derivative = torch.eye(INTERVALS + DEGREE, dtype=extended.dtype, device=extended.device)
+    """``(ORDER, intervals, 1, fits)``, with each interval as its own unit of length."""
+    derivative = torch.ones_like(extended[: INTERVALS + DEGREE])[None]
     for degree in range(DEGREE, 0, -1):
-        extended = extended[:, 1:-1]
-        widths = (extended[:, degree:] - extended[:, :-degree]) / degree
-        derivative = derivative.diff(dim=-2) / widths[:, :, None]
-    return derivative * widths[:, :, None] ** DEGREE
+        extended = extended[1:-1]
+        widths = (extended[degree:] - extended[:-degree]) / degree
+        later, earlier = (
+            pad(derivative[:, 1:], (0,) * 4 + (1, 0)),
+            pad(derivative[:, :-1], (0,) * 5 + (1,)),
+        )
+        derivative = (later - earlier) / widths
+    return (derivative * widths**DEGREE)[:, :, None].contiguous()
 
 
 def _refine(at_centres: Tensor) -> Tensor:

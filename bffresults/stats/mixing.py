@@ -10,12 +10,13 @@ from torch import Tensor
 from .autocorrelation import autocorrelation_time
 from .convergence import DIAGNOSTICS, Normalized, diagnostics, map_normalized
 from .parts import Parts
-from .series import Series, chain_means, chain_moments, course, during, period_of, whole
+from .series import Series, chain_means, chain_moments, course, during, period_of, rows_of, whole
+from .workers import on_one_thread, spans
 
 QUANTILE_BINS = 32
 PERIODS = 16
 # Whether walkers follow each other shows in this many samples.
-PAIRED_SAMPLES = 200_000
+PAIRED_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,7 @@ def mixing(parts: Parts, groups: Sequence[list[int]] = ()) -> Mixing:
     for mask, members in zip(masks, groups, strict=True):
         mask[members] = True
 
-    def describe(series: Series, slow: bool) -> Tensor:
-        means, within = chain_moments(series)
-        time = autocorrelation_time(series, slow=slow, pooled=False)
+    def describe(series: Series, means: Tensor, within: Tensor, time: Tensor) -> Tensor:
         short = []
         for window in end_steps(steps)[1:]:
             first = chain_means(during(series, slice(window)))[:, ::2]
@@ -74,17 +73,17 @@ def mixing(parts: Parts, groups: Sequence[list[int]] = ()) -> Mixing:
         series = means[:, None]
         return torch.stack([chain_moments(series)[1], autocorrelation_time(series) * period], 1)
 
-    def row(scores: Normalized) -> Tensor:
-        ranked = scores.block.ranked
-        quantiles = ranked.quantiles([i / QUANTILE_BINS for i in range(QUANTILE_BINS + 1)])
-        trend = torch.nn.functional.adaptive_avg_pool1d(course(scores.bulk, walkers), periods)
-        described = [
-            describe(series, ranked.layout.slow) for series in (scores.bulk, scores.folded)
-        ]
-        neighbours = _neighbours(scores.bulk)[:, None]
-        return torch.cat([diagnostics(scores), quantiles, trend, neighbours, *described], dim=1)
+    def row(found: Normalized) -> Tensor:
+        assert found.own_times is not None
+        shares = [i / QUANTILE_BINS for i in range(QUANTILE_BINS + 1)]
+        columns, quantiles = len(found.block.finite), found.block.ranked.quantiles(shares)
+        (bulk,), (folded,) = (rows_of(found.scores, half) for half in spans(2 * columns, columns))
+        trend = torch.nn.functional.adaptive_avg_pool1d(course(bulk, walkers), periods)
+        neighbours = on_one_thread(lambda: _neighbours(bulk))
+        described = map(describe, (bulk, folded), found.means, found.within, found.own_times)
+        return torch.cat([diagnostics(found), quantiles, trend, neighbours, *described], dim=1)
 
-    rows = map_normalized(row, parts, "Judging the run").cpu().numpy()
+    rows = map_normalized(row, parts, "Judging the run", own_times=True).cpu().numpy()
     widths = [len(DIAGNOSTICS), QUANTILE_BINS + 1, periods, 1]
     table, quantiles, trend, neighbours, rest = np.hsplit(rows, np.cumsum(widths))
     both = rest.reshape(len(rows), 2, -1).swapaxes(0, 1)
@@ -106,4 +105,4 @@ def _neighbours(halves: Series) -> Tensor:
     some = whole(during(halves, slice(0, None, -(-chains * length // PAIRED_SAMPLES))))
     centred = (some - some.mean((1, 2), keepdim=True)).view(len(some), chains // 2, -1)
     products = (centred[:, 1:] * centred[:, :-1]).mean((1, 2))
-    return products / centred.square_().mean((1, 2))
+    return (products / centred.square_().mean((1, 2)))[:, None]

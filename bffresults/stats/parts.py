@@ -18,7 +18,7 @@ from torch import Tensor
 from .. import memory
 from ..display.progress import Progress
 from . import primitives
-from .workers import each, spans
+from .workers import each, on_one_thread, spans
 
 Result = TypeVar("Result")
 
@@ -182,7 +182,7 @@ def states_at(parts: Parts, steps: np.ndarray, walkers: np.ndarray) -> list[Tens
 def rows_at(parts: Parts, positions: np.ndarray) -> Tensor:
     """``(len(positions), columns)`` in float64, at the positions ``step * walkers + walker``."""
     found = states_at(parts, *np.divmod(positions, parts[0].shape[1]))
-    return torch.cat([tensor.double() for tensor in found], dim=1)
+    return on_one_thread(lambda: torch.cat([tensor.double() for tensor in found], dim=1))
 
 
 def thinned(parts: Parts, most: int) -> list[Tensor]:
@@ -201,4 +201,5 @@ def thinned(parts: Parts, most: int) -> list[Tensor]:
 def spread(size: int, count: int) -> np.ndarray:
     """Up to ``count`` positions all over a run. A fixed stride could meet only one walker."""
     order = np.arange(min(size, count), dtype=float)
-    return np.asarray((order + order * 0.6180339887 % 1) * (size / len(order)), dtype=np.int64)
+    turns = order * 0.6180339887
+    return np.asarray((order + (turns - np.floor(turns))) * (size / len(order)), dtype=np.int64)

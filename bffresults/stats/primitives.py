@@ -1,6 +1,7 @@
 """The only operations that differ by device. Each has a torch form and a faster CPU form."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from .workers import spans
 
 # What fits a core's own cache.
 TILE_VALUES = 120_000
+# Beyond this share, ties are cheaper to find and to rank all at once than one by one.
+MANY_TIES = 0.2
 
 
 def tuned(device: torch.device) -> bool:
@@ -21,20 +24,22 @@ def argsort(rows: Tensor, about: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The order of each row of a finite float64 matrix, and the ties.
 
     With ``about`` ``(rows, 1)``, it is the order of the distances from those values.
-    Ties are the flat positions, in sorted order, of the values that equal their successor.
+    Ties are the values that equal their successor, in sorted order: their flat positions if they
+    are few, or else a mask.
 
     NumPy's plain sort is vectorised and some twenty times faster than ``torch.sort``. It yields
     the permutation too if each key carries its own index in the lowest bits.
     """
     if not tuned(rows.device):
         ordered, permutation = (rows if about is None else (rows - about).abs_()).sort(dim=1)
-        return permutation, nonzero(torch.nn.functional.pad(ordered.diff() == 0, (0, 1)))
+        tied = torch.nn.functional.pad(ordered.diff() == 0, (0, 1))
+        return permutation, tied if count(tied) > MANY_TIES * tied.numel() else nonzero(tied)
     length = rows.shape[1]
     index_bits = (1 << (length - 1).bit_length()) - 1
     values, index = rows.numpy(), np.arange(length)
     order, close = np.empty(values.shape, dtype=np.int64), np.zeros(values.shape, dtype=bool)
     origin = (rows.amin(1, keepdim=True) if about is None else about).numpy()
-    for tile in spans(len(values), TILE_VALUES // length):
+    for tile in spans(len(values), TILE_VALUES // 4 // length):
         keys = order[tile]
         # Without their sign bit, floats order as their bit patterns do.
         np.subtract(values[tile], origin[tile], out=keys.view(float))
@@ -46,30 +51,56 @@ def argsort(rows: Tensor, about: Tensor | None = None) -> tuple[Tensor, Tensor]:
         keys &= index_bits
     close[:, -1] = False
 
+    if np.count_nonzero(close) > MANY_TIES * close.size:
+        ordered = rows.gather(1, torch.from_numpy(order))
+        steps = np.diff((ordered if about is None else ordered.sub_(about).abs_()).numpy())
+        if steps.min() >= 0:
+            np.equal(steps, 0, out=close[:, :-1])
+            return torch.from_numpy(order), torch.from_numpy(close)
+
     def exact(row: np.ndarray, place: np.ndarray) -> np.ndarray:
         found: np.ndarray = values.take(row * length + order.take(place))
         return found if about is None else np.abs(found - origin.take(row))
 
-    ties = _settle(exact, order, np.flatnonzero(close))
+    ties = _settle(exact, order, close.ravel())
     return torch.from_numpy(order), torch.from_numpy(ties)
 
 
 def _settle(
-    exact: Callable[[np.ndarray, np.ndarray], np.ndarray], order: np.ndarray, close: np.ndarray
+    exact: Callable[[np.ndarray, np.ndarray], np.ndarray], order: np.ndarray, is_close: np.ndarray
 ) -> np.ndarray:
     """Order the neighbours whose keys differ only by their index, and give the true ties."""
-    flat, length = order.ravel(), order.shape[1]
+    flat, length, close = order.ravel(), order.shape[1], np.flatnonzero(is_close)
     rows = close // length
     left, right = exact(rows, close), exact(rows, close + 1)
     if (left > right).any():
-        involved = np.zeros(len(flat), dtype=bool)
-        involved[close] = involved[close + 1] = True
-        places = np.flatnonzero(involved)
+        places = np.flatnonzero(is_close | np.roll(is_close, 1))
         owners = places // length
         flat[places] = flat[places[np.lexsort((exact(owners, places), owners))]]
         left, right = exact(rows, close), exact(rows, close + 1)
     ties: np.ndarray = close[left == right]
     return ties
+
+
+def count(mask: Tensor) -> int:
+    return int(np.count_nonzero(mask.numpy()) if tuned(mask.device) else mask.count_nonzero())
+
+
+def repeated(values: Tensor, counts: Tensor) -> Tensor:
+    if not tuned(values.device):
+        return values.repeat_interleave(counts)
+    return torch.from_numpy(np.repeat(values.numpy(), counts.numpy()))
+
+
+def passes_odd(rows: Tensor, limits: Tensor) -> Tensor:
+    """Whether each value lies above an odd number of the few ``limits`` of its row."""
+    if not tuned(rows.device):
+        return torch.searchsorted(limits.sort(dim=1).values, rows) % 2 == 1
+    values, first, *rest = rows.numpy(), *limits.numpy().T[..., None]
+    odd = values > first
+    for limit in rest:
+        odd ^= values > limit
+    return torch.from_numpy(odd)
 
 
 def nonzero(mask: Tensor) -> Tensor:
@@ -85,11 +116,11 @@ def sort(rows: Tensor) -> Tensor:
     return torch.from_numpy(np.sort(rows.numpy(), axis=1))
 
 
-def differs(left: Tensor, right: Tensor) -> Tensor:
-    """``left != right``, which NumPy vectorises."""
-    if not tuned(left.device):
-        return left != right
-    return torch.from_numpy(left.numpy() != right.numpy())
+def compare(left: Tensor, relation: Callable[[Any, Any], Any], right: Tensor) -> Tensor:
+    """``relation`` is one of ``operator``. NumPy vectorises those that give a mask."""
+    is_tuned = tuned(left.device) and left.dtype != torch.bfloat16
+    found = relation(left.numpy(), right.numpy()) if is_tuned else relation(left, right)
+    return torch.as_tensor(found, device=left.device)
 
 
 def copy(target: Tensor, source: Tensor) -> None:
@@ -101,6 +132,8 @@ def copy(target: Tensor, source: Tensor) -> None:
         target.copy_(source)
         return
     into, values = target.numpy(), source.numpy()
+    if into.ndim > 1 and into.strides[0] < into.strides[-1]:
+        into, values = into.T, values.T
     if values.strides[-1] <= values.itemsize or into.strides[-1] > into.itemsize:
         into[...] = values
         return

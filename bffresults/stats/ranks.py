@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import ne
 
 import torch
 from torch import Tensor
@@ -10,7 +11,6 @@ from torch import Tensor
 from . import primitives
 from .parts import is_tall
 from .repeats import Layout
-from .series import Series
 from .workers import in_parallel, spans
 
 
@@ -23,11 +23,11 @@ class RankTable:
         size: int,
         device: torch.device,
         *,
-        mirrored: int,
+        is_odd: bool = False,
     ) -> None:
-        """The upper ranks have the scores of the lower, times ``mirrored`` unless that is 0."""
+        """``is_odd`` says that the upper ranks have the negated scores of the lower."""
         self._score, self._size, self._device = score, size, device
-        self._table = None if is_tall(size, device) else self._tabulated(mirrored)
+        self._table = None if is_tall(size, device) else self._tabulated(is_odd)
 
     def of(self, half_ranks: Tensor) -> Tensor:
         if self._table is None:
@@ -36,19 +36,21 @@ class RankTable:
 
     @cached_property
     def of_whole_ranks(self) -> Tensor:
-        return self.of(torch.arange(0, 2 * self._size, 2, device=self._device))
+        if self._table is None:
+            return self.of(torch.arange(0, 2 * self._size, 2, device=self._device))
+        return self._table[::2].contiguous()
 
-    def _tabulated(self, mirrored: int) -> Tensor:
+    def _tabulated(self, is_odd: bool) -> Tensor:
         table = torch.empty(2 * self._size - 1, dtype=torch.float32, device=self._device)
 
         def fill(span: slice) -> None:
             ranks = torch.arange(span.start, span.stop, dtype=torch.float64, device=self._device)
             table[span] = self._score(ranks)
-            if mirrored:
+            if is_odd:
                 mirror = slice(len(table) - span.stop, len(table) - span.start)
-                table[mirror] = mirrored * table[span].flip(0)
+                table[mirror] = -table[span].flip(0)
 
-        count = self._size if mirrored else len(table)
+        count = self._size if is_odd else len(table)
         in_parallel(fill, spans(count, min(max(count // 2 + 1, 20_000), 250_000)))
         return table
 
@@ -57,37 +59,49 @@ def normal_scores(size: int, device: torch.device) -> RankTable:
     """Blom's score Φ⁻¹((r − 3/8) / (N + 1/4)) for the ranks r = 1, 1.5, …, N."""
 
     def score(half_ranks: Tensor) -> Tensor:
-        scores: Tensor = torch.special.ndtri(half_ranks.mul_(0.5).add_(5 / 8).div_(size + 1 / 4))
-        return scores
+        return half_ranks.sub_(size - 1).div_(size + 1 / 4).erfinv_().mul_(2**0.5)
 
-    return RankTable(score, size, device, mirrored=-1)
+    return RankTable(score, size, device, is_odd=True)
 
 
 class Ranked:
-    """The rows of ``values`` ``(columns, states)`` in ascending order."""
+    """The rows of ``values`` ``(columns, states)`` in ascending order.
+
+    Order statistics alone need only a plain sort, which is twice as fast as finding the order.
+    """
 
     def __init__(self, values: Tensor, layout: Layout, about: Tensor | None = None) -> None:
         """With ``about``, in the order of their distance from it instead."""
-        self.layout = layout
-        self.values = values
-        self._order, self._tied = primitives.argsort(values, about)
+        self.layout, self.values, self._about = layout, values, about
+        self._order: Tensor | None = None
         self._repeats = self._cumulative = None
         if layout.repeats is not None:
-            self._repeats = layout.repeats.expand_as(values).gather(1, self._order)
-            self._cumulative = self._repeats.cumsum(1)
+            self._repeats = layout.repeats.expand_as(values).gather(1, self._permute())
+            self._cumulative = self._repeats.cumsum(1, dtype=self._repeats.dtype)
 
-    def with_values(self, values: Tensor) -> "Ranked":
+    def _permute(self) -> Tensor:
+        if self._order is None:
+            self._order, self._tied = primitives.argsort(self.values, self._about)
+        return self._order
+
+    def transformed(self, function: Callable[[Tensor], Tensor]) -> "Ranked":
         """The same order for an increasing function of the values."""
         twin = copy.copy(self)
-        twin.values = values
-        vars(twin).pop("sorted", None)
+        twin.values, twin.sorted = function(self.values), function(self.sorted)
         return twin
 
     @cached_property
     def sorted(self) -> Tensor:
+        if self._order is None:
+            return primitives.sort(self.values)
         return self.values.gather(1, self._order)
 
     @property
+    def _through_order(self) -> Tensor | None:
+        """The order, while looking a few values up in it spares gathering them all."""
+        return None if "sorted" in vars(self) else self._order
+
+    @cached_property
     def extremes(self) -> Tensor:
         return self.at([0, self.layout.size - 1])
 
@@ -97,10 +111,13 @@ class Ranked:
 
     def at(self, ranks: Tensor | Sequence[int]) -> Tensor:
         """Order statistics, counted from 0: the same ranks for every column, or a row each."""
-        index = torch.as_tensor(ranks, device=self._order.device).expand(len(self._order), -1)
+        index = torch.as_tensor(ranks, device=self.values.device).expand(len(self.values), -1)
         if self._cumulative is not None:
-            index = torch.searchsorted(self._cumulative, index.contiguous(), right=True)
-        return self.values.gather(1, self._order.gather(1, index))
+            index = index.to(self._cumulative.dtype).contiguous()
+            index = torch.searchsorted(self._cumulative, index, right=True)
+        if (order := self._through_order) is None:
+            return self.sorted.gather(1, index)
+        return self.values.gather(1, order.gather(1, index))
 
     def exactly_at(self, ranks: Tensor | Sequence[int]) -> Tensor:
         """As ``at``, also where that only finds the level of a rank."""
@@ -108,18 +125,19 @@ class Ranked:
 
     def count_below(self, limits: Tensor, *, inclusive: bool = False) -> Tensor:
         """How many samples of each column lie below each of its ``limits``."""
-        index = torch.searchsorted(
-            self.values, limits.contiguous(), right=inclusive, sorter=self._order
-        )
+        order = self._through_order
+        values = self.sorted if order is None else self.values
+        # Torch checks every entry of a sorter, so with one this costs a pass over the column.
+        index = torch.searchsorted(values, limits.contiguous(), right=inclusive, sorter=order)
         if self._cumulative is None:
             return index
-        return self._cumulative.gather(1, (index - 1).clamp(min=0)) * (index > 0)
+        return self._cumulative.gather(1, (index - 1).clamp(min=0)) * index.sign()
 
     def count_through(self, places: Tensor) -> Tensor:
         """How many samples of its column lie up to each flat position of ``sorted``."""
         if self._cumulative is None:
             return places % self.values.shape[1] + 1
-        return self._cumulative.take(places)
+        return self._cumulative.take(places).long()
 
     def quantiles(self, probabilities: Sequence[float]) -> Tensor:
         """Linear interpolation, NumPy's default. Between equal values it is that value."""
@@ -128,35 +146,46 @@ class Ranked:
         below, above = around.tensor_split(2, dim=1)
         return torch.lerp(below, above, position.frac())
 
-    def scores(self, table: RankTable) -> Series:
-        """``(columns, chains, length)``: each sample's entry in a table over the half ranks.
-
-        Equal values share their mean rank.
-        """
-        rows = len(self._order)
-        if self._cumulative is None or self._repeats is None:
-            in_order = table.of_whole_ranks.expand(rows, -1)
+    def scores(self, table: RankTable, out: Tensor | None = None) -> Tensor:
+        """``(columns, states)``: each one's entry in the table. Ties share their mean rank."""
+        order = self._permute()
+        if self._tied.dtype == torch.bool:
+            last = primitives.nonzero(~self._tied)
+            sizes = last.diff(prepend=last.new_tensor([-1]))
+            in_order = primitives.repeated(self._shared(last - sizes + 1, last, table), sizes)
         else:
-            half_rank = torch.add(-1 - self._repeats, self._cumulative, alpha=2)
-            in_order = table.of(half_rank)
-        if len(self._tied):
-            in_order = in_order.clone(memory_format=torch.contiguous_format)
-            self._share_ranks(in_order.view(-1), table)
+            if self._cumulative is None or self._repeats is None:
+                in_order = table.of_whole_ranks.expand(len(order), -1)
+            else:
+                in_order = table.of(torch.add(-1 - self._repeats, self._cumulative, alpha=2))
+            if len(self._tied):
+                in_order = in_order.clone() if self._repeats is None else in_order
+                self._share_ranks(in_order.view(-1), table)
+        scores = torch.empty_like(order, dtype=in_order.dtype) if out is None else out
         # Zeroing brings the memory into the cache in order, ahead of the scattered writes.
-        scores = torch.zeros_like(self._order, dtype=in_order.dtype)
-        return self.layout.unfold(scores.scatter_(1, self._order, in_order))
+        return scores.zero_().scatter_(1, order, in_order.view(order.shape))
+
+    def unfolded_scores(self, table: RankTable, out: Tensor) -> None:
+        """``out`` is ``(columns, samples)``, chain by chain."""
+        if (state_at := self.layout.state_at) is None:
+            self.scores(table, out)
+        else:
+            torch.gather(self.scores(table), 1, state_at.expand(len(out), -1), out=out)
 
     def _share_ranks(self, in_order: Tensor, table: RankTable) -> None:
         """Correct the tied entries alone, so that a few ties cost little."""
         tied = self._tied
-        opens_group = tied.diff(prepend=tied[:1]) != 1
-        first = tied.take(primitives.nonzero(opens_group))
-        last = tied.take(primitives.nonzero(opens_group.roll(-1))).add_(1)
-        if self._cumulative is None or self._repeats is None:
-            half_rank = (first + last).remainder_(2 * self._order.shape[1])
-        else:
-            below = self._cumulative.take(first) - self._repeats.take(first)
-            half_rank = below + self._cumulative.take(last) - 1
-        shared = table.of(half_rank)
+        opens_group = primitives.compare(tied - 1, ne, tied.roll(1))
+        opening = primitives.nonzero(opens_group)
+        first = tied.index_select(0, opening)
+        last = opening.diff(append=opening.new_tensor([len(tied)])).add_(first)
+        shared = self._shared(first, last, table)
         in_order.scatter_(0, last, shared)
-        in_order.scatter_(0, tied, shared.take(opens_group.cumsum(0).sub_(1)))
+        in_order.scatter_(0, tied, shared.index_select(0, opens_group.cumsum(0).sub_(1)))
+
+    def _shared(self, first: Tensor, last: Tensor, table: RankTable) -> Tensor:
+        """The score of the mean rank between these flat positions of ``sorted``."""
+        if self._cumulative is None or self._repeats is None:
+            return table.of((first + last).remainder_(2 * self.values.shape[1]))
+        below = self._cumulative.take(first) - self._repeats.take(first)
+        return table.of(below + self._cumulative.take(last) - 1)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import ne
 
 import torch
 from torch import Tensor
 
+from ..memory import room
 from . import primitives
 from .parts import Parts, block_values, column_count, over_steps, step_spans
 from .series import Series, as_chains
@@ -46,12 +48,17 @@ class Layout:
 
 def moved(tensors: Sequence[Tensor]) -> Tensor:
     """``(steps − 1, walkers)``: whether a state differs from the one before."""
-    changes = tensors[0].new_zeros((), dtype=torch.float32)
+    # Nearly every move shows in any one column.
+    first = tensors[0][..., 0].contiguous()
+    found = primitives.compare(first[1:], ne, first[:-1])
+    if primitives.count(found) == found.numel():
+        return found
+    changes = torch.zeros_like(found, dtype=torch.float32)
     for tensor in tensors:
         # Comparisons are vectorised only if they write the dtype that they read.
         dtype = tensor.dtype if tensor.dtype == torch.float64 else torch.float32
         differs = torch.ne(tensor[1:], tensor[:-1], out=tensor.new_empty(0, dtype=dtype))
-        changes = changes + differs.sum(2)
+        changes += differs.flatten(0, 1).mv(differs.new_ones(differs.shape[2])).view_as(changes)
     return changes.bool()
 
 
@@ -62,7 +69,8 @@ def stretches_of_moves(parts: Parts) -> list[slice]:
 
 def moves(parts: Parts) -> Tensor:
     """``(steps, walkers)``: as ``moved``, and true at step 0."""
-    found = torch.ones(parts[0].shape[:2], dtype=torch.bool, device=parts[0].device)
+    found = room(parts[0].shape[:2], torch.bool, parts[0].device)
+    found[0] = True
 
     def compare(steps: slice, tensors: list[Tensor]) -> None:
         found[steps][1:] = moved(tensors)
@@ -71,31 +79,33 @@ def moves(parts: Parts) -> Tensor:
     return found
 
 
-def compress(parts: Sequence[Tensor], split: bool) -> tuple[Layout, list[Tensor]]:
-    """The layout and, where it pays, each part's ``(states, columns)`` without the repeats."""
-    steps, walkers, _ = parts[0].shape
-    plain = Layout.plain(steps, walkers, split)
-    probe = parts[0][steps // 2 : steps // 2 + max(2, 2000 // walkers), :2000, :4]
-    if not (probe[1:] == probe[:-1]).all(2).float().mean() >= MIN_REPEATED_SHARE:
-        return plain, []
-    has_moved = moves(parts)
+def is_repetitive(chain: Tensor) -> bool:
+    steps, walkers, _ = chain.shape
+    probe = chain[steps // 2 : steps // 2 + max(2, 2000 // walkers), :2000, :4]
+    return bool((probe[1:] == probe[:-1]).all(2).float().mean() >= MIN_REPEATED_SHARE)
+
+
+def compress(parts: Sequence[Tensor], plain: Layout) -> tuple[Layout, list[Tensor]]:
+    """The layout, and each part's ``(columns, states)`` without the repeats."""
+    walkers, has_moved = parts[0].shape[1], moves(parts)
 
     def index_states() -> tuple[Layout, Tensor]:
         is_new = as_chains(has_moved.T, plain.length).clone(memory_format=torch.contiguous_format)
         is_new[..., 0] = True
         starts = primitives.nonzero(is_new)
-        repeats = starts.diff(append=starts.new_tensor([plain.size]))
+        repeats = starts.diff(append=starts.new_tensor([plain.size])).int()
         state_at = is_new.flatten().cumsum(0).sub_(1)
-        position = torch.arange(steps * walkers, device=has_moved.device).view(steps, walkers)
-        rows = as_chains(position.T, plain.length).flatten().index_select(0, starts)
-        return Layout(plain.chains, plain.length, repeats, state_at, slow=True), rows
+        position = torch.arange(has_moved.numel(), dtype=torch.int32, device=has_moved.device)
+        by_chain = as_chains(position.view(-1, walkers).T, plain.length).flatten()
+        layout = Layout(plain.chains, plain.length, repeats, state_at, slow=True)
+        return layout, by_chain.index_select(0, starts)
 
     layout, rows = on_one_thread(index_states)
-    states = [part.new_empty((len(rows), part.shape[2])) for part in parts]
+    states = [room((part.shape[2], len(rows)), part.dtype, part.device) for part in parts]
 
     def gather(span: slice) -> None:
         for part, target in zip(parts, states, strict=True):
-            torch.index_select(part.flatten(0, 1), 0, rows[span], out=target[span])
+            primitives.copy(target[:, span], part.flatten(0, 1).index_select(0, rows[span]).T)
 
-    in_parallel(gather, spans(len(rows), block_values(rows.device) // column_count(parts)))
+    in_parallel(gather, spans(len(rows), block_values(rows.device) // 4 // column_count(parts)))
     return layout, states

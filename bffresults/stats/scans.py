@@ -4,7 +4,9 @@ from functools import reduce
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from . import primitives
 from .parts import Part, Parts, over_steps
 from .repeats import moved, stretches_of_moves
 
@@ -81,7 +83,7 @@ def finite_mean(part: Part) -> Tensor:
     """``(columns,)``: the mean of the states that are finite throughout."""
 
     def of_steps(_: slice, tensors: list[Tensor]) -> Tensor:
-        states = torch.nn.functional.pad(_joined(tensors), (0, 1), value=1)
+        states = pad(_joined(tensors), (0, 1), value=1)
         return states.where((states * 0).sum(1, keepdim=True) == 0, 0).sum(0)
 
     sums = reduce(torch.add, over_steps(of_steps, [part]))
@@ -92,12 +94,15 @@ def movement(chain: Part) -> Tensor:
     """``(3, walkers)``: how often each moved, its longest stay at one state, and its last."""
 
     def of_steps(_: slice, tensors: list[Tensor]) -> Tensor:
-        by_walker = moved(tensors).T.contiguous()
-        step = torch.arange(1, by_walker.shape[1] + 1, dtype=torch.int32, device=chain.device)
-        last_move = (step * by_walker).cummax(1).values
-        stay = (step - last_move + 1) * last_move.sign()
-        before = len(step) - last_move.count_nonzero(1)
-        return torch.stack([by_walker.sum(1), before, stay.amax(1), stay[:, -1]])
+        has_moved = moved(tensors)
+        steps, counts = len(has_moved), has_moved.sum(0)
+        # With a mark before each walker's steps, every stay lies between two marks.
+        marks = primitives.nonzero(pad(has_moved.T, (1, 0), value=True))
+        stays = marks.diff(append=marks.new_tensor([(steps + 1) * len(counts)]))
+        ends = (counts + 1).cumsum(0)
+        owners = primitives.repeated(torch.arange(len(counts), device=chain.device), counts + 1)
+        longest = torch.zeros_like(counts).scatter_reduce_(0, owners, stays, "amax")
+        return torch.stack([counts, stays[ends - counts - 1] - 1, longest, stays[ends - 1]])
 
     count = torch.zeros(chain.shape[1], dtype=torch.int64, device=chain.device)
     longest = current = count + 1

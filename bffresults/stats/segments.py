@@ -1,6 +1,7 @@
 """Find the separate stretches in which a column's samples lie. Each gets a density of its own."""
 
 from dataclasses import dataclass
+from operator import gt
 
 import torch
 from torch import Tensor
@@ -30,53 +31,53 @@ class Segments:
 def find_segments(ranked: Ranked, effective: Tensor) -> Segments:
     """Cut each column at its wide gaps, and leave out the stray points beyond them."""
     size = ranked.layout.size
-    gaps = ranked.sorted.diff()
-    discrete = _is_discrete(ranked, gaps)
-    cuts = _wide_gaps(ranked.sorted, gaps, effective)
-    if discrete.any():
-        cuts[discrete, :-1] = gaps[discrete] > 0
-    cuts[:, -1] = True
-
-    ends = primitives.nonzero(cuts)
-    column, stop = ends // cuts.shape[1], ranked.count_through(ends)
+    columns, states = ranked.sorted.shape
+    discrete = _is_discrete(ranked)
+    lasts = torch.arange(1, columns + 1, device=discrete.device) * states - 1
+    ends = torch.cat([_wide_gaps(ranked.sorted, effective, discrete), lasts]).sort().values
+    column, stop = ends // states, ranked.count_through(ends)
     start = stop.roll(1) % size
     counts = stop - start
-    largest = counts.new_zeros(len(cuts)).scatter_reduce_(0, column, counts, "amax")
+    largest = counts.new_zeros(columns).scatter_reduce_(0, column, counts, "amax")
     stray = (counts <= max(size // 1000, min(2, size // 20))) & (counts < largest[column])
     lost = torch.zeros_like(largest).index_add_(0, column, counts * stray)
     kept = ~stray | (discrete | (lost > max(size // 100, 2)))[column]
 
-    per_column = column[kept].bincount(minlength=len(cuts))[:, None]
-    slot = torch.arange(int(per_column.max()), device=cuts.device)
+    per_column = column[kept].bincount(minlength=columns)[:, None]
+    slot = torch.arange(int(per_column.max()), device=ends.device)
     index = per_column.cumsum(0) - per_column + slot.minimum(per_column - 1)
     return Segments(start[kept][index], stop[kept][index], slot < per_column)
 
 
-def _is_discrete(ranked: Ranked, gaps: Tensor) -> Tensor:
-    distinct = gaps.sign().sum(1) + 1
-    few = distinct <= MAX_DISCRETE_VALUES
-    if not few.any():
-        return few
+def _is_discrete(ranked: Ranked) -> Tensor:
+    ordered = ranked.sorted
+    for stride in (max(1, ordered.shape[1] // (4 * MAX_DISCRETE_VALUES)), 1):
+        distinct = ordered[:, ::stride].diff().sign().sum(1) + 1
+        if not (few := distinct <= MAX_DISCRETE_VALUES).any():
+            return few
     series = ranked.layout.unfold(ranked.values)
     changes = chain_sums(lambda tile: tile.diff().count_nonzero(2), series).sum(1)
     return few & (changes >= 3 * distinct)
 
 
-def _wide_gaps(ordered: Tensor, gaps: Tensor, effective: Tensor) -> Tensor:
-    """True after each value whose gap is wider than 20 effective samples next to it span."""
+def _wide_gaps(ordered: Tensor, effective: Tensor, discrete: Tensor) -> Tensor:
+    """The flat positions before the gaps that are wider than 20 effective samples next to them."""
     states = ordered.shape[1]
-    cuts = torch.zeros_like(ordered, dtype=torch.bool)
-    # Powers of two let columns share a window.
+    if states == 1:
+        return torch.zeros(0, dtype=torch.int64, device=ordered.device)
     windows = ((20 / effective).clamp(min=0.02) * states).log2().ceil().exp2().long()
     windows = windows.clamp(max=states // 2)
-    for window in windows[windows >= MIN_WINDOW].unique().tolist():
-        rows = primitives.nonzero(windows == window)
-        chosen, gap = ordered.index_select(0, rows), gaps.index_select(0, rows)
-        span = (chosen[:, window:] - chosen[:, :-window]).mul_(1.5)
-        # Equal values, as of a stuck walker, say nothing about the scale around them.
-        torch.threshold_(span, 0, torch.inf)
-        excess = torch.nn.functional.pad(gap[:, window:] - span[:, :-1], (window, 1))
-        from_right = excess[:, : -window - 1]
-        torch.maximum(from_right, gap[:, :-window] - span[:, 1:], out=from_right)
-        cuts.index_copy_(0, rows, excess > 0)
-    return cuts
+    # Every window holds a whole cell, so a gap below the narrowest cell needs no second look.
+    narrowest = ordered[:, :: max(1, states // 100)].diff().amin(1).masked_fill_(discrete, 0)
+    gaps = ordered.diff()
+    places = primitives.nonzero(primitives.compare(gaps, gt, narrowest[:, None]))
+    column, gap = places // (states - 1), gaps.take(places)
+    window, flat = windows[column], places + column
+    reach = torch.stack([flat - window, flat + 1 + window])
+    first, last = column * states, (column + 1) * states - 1
+    span = (
+        ordered.take(reach.clamp(first, last)) - ordered.take(torch.stack([flat, flat + 1]))
+    ).abs()
+    # Equal values, as of a stuck walker, say nothing about the scale around them.
+    is_wide = (gap > 1.5 * span) & (span > 0) & (reach >= first) & (reach <= last)
+    return flat[(is_wide.any(0) & (window >= MIN_WINDOW)) | discrete[column]]

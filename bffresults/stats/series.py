@@ -1,14 +1,15 @@
 """Series ``(rows, chains, length)`` in float32, whole or, for a tall column, a tile at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from .parts import block_values
-from .workers import each, spans
+from .workers import each, on_one_thread, spans
 
 Result = TypeVar("Result")
 
@@ -59,6 +60,11 @@ def as_chains(by_walker: Tensor, length: int) -> Tensor:
     return by_walker.unfold(-1, length, max(by_walker.shape[-1] - length, 1))
 
 
+def rows_of(series: Sequence[Series], rows: slice) -> list[Series]:
+    """Series stand together as one tensor, or as a tiled one for each row."""
+    return [series[0][rows]] if isinstance(series[0], Tensor) else list(series[rows])
+
+
 def halved(series: Series) -> Series:
     """Each half of a whole walker as a chain."""
     half = series.shape[2] // 2
@@ -86,14 +92,15 @@ def whole(series: Series) -> Tensor:
 
 
 def map_tiles(
-    function: Callable[[Tensor], Result], series: Series, period: int = 1
+    function: Callable[[Tensor, slice], Result], series: Series, period: int = 1
 ) -> Iterator[tuple[slice, slice, Result]]:
-    """The chains and the steps of each tile, and ``function`` of it. A tensor is one tile."""
+    """The chains and the steps of each tile, and ``function`` of it and its chains."""
     if isinstance(series, Tensor):
-        yield slice(0, series.shape[1]), slice(0, series.shape[2]), function(series)
+        chains, steps = (slice(0, size) for size in series.shape[1:])
+        yield chains, steps, function(series, chains)
         return
     tiles = series.tiles(period)
-    results = each(lambda place: function(series.tile(*place)), tiles)
+    results = each(lambda place: function(series.tile(*place), series.chains(place[0])), tiles)
     for (walkers, steps), result in zip(tiles, results, strict=True):
         yield series.chains(walkers), steps, result
 
@@ -101,7 +108,7 @@ def map_tiles(
 def chain_sums(function: Callable[[Tensor], Tensor], series: Series) -> Tensor:
     """Add up what ``function`` gives ``(rows, chains, ...)`` for the stretches of each chain."""
     sums: dict[int, Tensor] = {}
-    for chains, _, found in map_tiles(function, series):
+    for chains, _, found in map_tiles(lambda tile, _: function(tile), series):
         sums[chains.start] = sums[chains.start] + found if chains.start in sums else found
     return torch.cat(list(sums.values()), dim=1)
 
@@ -114,7 +121,7 @@ def chain_means(series: Series) -> Tensor:
 def chain_moments(series: Series) -> tuple[Tensor, Tensor]:
     """Each chain's mean, and the mean of the chains' variances."""
 
-    def moments(tile: Tensor) -> tuple[Tensor, Tensor]:
+    def moments(tile: Tensor, _: slice) -> tuple[Tensor, Tensor]:
         # Measured from its first value, a chain that never moves has a variance of exactly zero.
         shifted = tile - tile[:, :, :1]
         offsets = shifted.mean(2, keepdim=True)
@@ -141,31 +148,30 @@ def period_of(series: Series) -> int:
 
 def course(series: Series, walkers: int, members: Tensor | None = None) -> Tensor:
     """``(rows, periods)``: the mean of the walkers, or of a mask of them, with halves rejoined."""
-    rows, chains, length = series.shape
-    halves, periods = chains // walkers, -(-length // period_of(series))
-    sums = torch.zeros((rows, halves, periods), dtype=torch.float32, device=series.device)
-    for some, stretch, tile in _by_period(series):
+    halves, period = series.shape[1] // walkers, period_of(series)
+
+    def total(tile: Tensor, chains: slice) -> Tensor:
         tile = tile.unflatten(1, (-1, halves))
         if members is not None:
-            tile = tile[:, members[some.start // halves : some.stop // halves]]
-        sums[..., stretch] += tile.sum(1)
-    return sums.flatten(1) / (walkers if members is None else members.sum())
+            tile = tile[:, members[chains.start // halves : chains.stop // halves]]
+        return _by_period(tile.sum(1), period)
+
+    sums: dict[int, Tensor] = {}
+    for _, steps, found in map_tiles(total, series, period):
+        if (start := steps.start) in sums:
+            found = on_one_thread(partial(found.add_, sums[start]))
+        sums[start] = found
+    count = walkers if members is None else members.sum()
+    return on_one_thread(lambda: torch.cat(list(sums.values()), dim=2).flatten(1) / count)
 
 
 def chain_periods(series: Series) -> Tensor:
     """``(rows, chains, periods)``: each chain's mean in each period."""
-    shape = (*series.shape[:2], -(-series.shape[2] // period_of(series)))
-    means = torch.empty(shape, dtype=torch.float32, device=series.device)
-    for chains, stretch, tile in _by_period(series):
-        means[:, chains, stretch] = tile
-    return means
+    period, stretches = period_of(series), dict[int, list[Tensor]]()
+    for chains, _, means in map_tiles(lambda tile, _: _by_period(tile, period), series, period):
+        stretches.setdefault(chains.start, []).append(means)
+    return torch.cat([torch.cat(same, dim=2) for same in stretches.values()], dim=1)
 
 
-def _by_period(series: Series) -> Iterator[tuple[slice, slice, Tensor]]:
-    period = period_of(series)
-
-    def pooled(tile: Tensor) -> Tensor:
-        return tile if period == 1 else torch.avg_pool1d(tile, period, ceil_mode=True)
-
-    for chains, steps, tile in map_tiles(pooled, series, period):
-        yield chains, slice(steps.start // period, -(-steps.stop // period)), tile
+def _by_period(tile: Tensor, period: int) -> Tensor:
+    return tile if period == 1 else torch.avg_pool1d(tile, period, ceil_mode=True)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from .autocorrelation import autocorrelation_time
-from .blocks import Block, map_blocks
+from .blocks import Block, Work, map_blocks
 from .parts import Part, Parts, column_count, states_at
 from .series import applied, course, period_of
 from .workers import on_one_thread
@@ -28,9 +28,11 @@ def settled_from(parts: Parts, limit: float) -> Tensor:
 
     def of_block(block: Block) -> Tensor:
         courses, period = _courses(block)
-        return _settled(courses, limit).view(2, -1).amax(0) * period
+        return on_one_thread(lambda: _settled(courses, limit)).view(2, -1).amax(0) * period
 
-    return torch.cat(map_blocks(of_block, parts, "Seeking the burn-in"))
+    return torch.cat(
+        map_blocks(of_block, parts, Work("Seeking the burn-in", sorts=False, shared_from=700_000))
+    )
 
 
 def log_volume_ratios(chain: Part, walkers: list[int], typical: list[int]) -> Tensor:

@@ -1,22 +1,24 @@
 """Location, spread and their Monte Carlo errors."""
 
 from functools import reduce
+from operator import le
 
 import scipy
 import torch
 from torch import Tensor
 
 from .autocorrelation import ess
-from .blocks import Block, map_columns
+from .blocks import Block, Work, map_columns
 from .convergence import MIN_STEPS, undefined
 from .density import Densities, Support, map_densities
 from .parts import Parts, column_count, loaded, over_steps, step_spans
+from .primitives import compare
 from .series import halved
 
 SUMMARY = ("mean", "std", "median", "q16", "q84", "mode")
 CENTRAL = (0.16, 0.84)
 MCSE = ("mean", "std", "median")
-ERRORS = "Monte Carlo errors"
+ERRORS = Work("Monte Carlo errors")
 # Φ(∓1), to the digits that Stan's posterior package uses.
 ONE_SIGMA = (0.1586553, 0.8413447)
 
@@ -53,7 +55,7 @@ def moments(parts: Parts) -> Tensor:
 
 
 def deviations(parts: Parts) -> Tensor:
-    return map_columns(lambda block: _mean_and_std(block)[1], parts, "Deviations")[:, 0]
+    return map_columns(lambda block: _mean_and_std(block)[1], parts, Work("Deviations"))[:, 0]
 
 
 def covariance(parts: Parts) -> Tensor:
@@ -107,7 +109,8 @@ def _mcse(block: Block, mean: Tensor, std: Tensor) -> Tensor:
     def excess(values: Tensor) -> Tensor:
         return standard(values).square_().sub_(1)
 
-    series = block.series(standard, excess, ranked.exactly_at([(layout.size - 1) // 2]).ge)
+    median = ranked.exactly_at([(layout.size - 1) // 2])
+    series = block.series(standard, excess, lambda values: compare(values, le, median))
     sizes = ess(list(map(halved, series)), slow=ranked.layout.slow)
     of_mean, of_squares, of_median = sizes.view(3, -1, 1)
 

@@ -7,7 +7,7 @@ import scipy
 import torch
 from torch import Tensor
 
-from .blocks import Block, map_columns
+from .blocks import Block, Work, map_columns
 from .parts import Parts, over_steps, step_spans
 from .ranks import RankTable
 from .series import chain_sums, halved
@@ -65,12 +65,12 @@ def rank_distributions(parts: Parts) -> Tensor:
         return counts.scatter_add_(2, bins.long(), counts.new_ones(()).expand_as(bins))
 
     def below(block: Block) -> Tensor:
-        bins = block.ranked.scores(table)
+        bins = block.ranked.layout.unfold(block.ranked.scores(table))
         bins = halved(bins) if is_alone else bins
         return chain_sums(count, bins).cumsum(2).flatten(1).double() / bins.shape[2]
 
-    table = RankTable(bin_of, size, parts[0].device, mirrored=0)
-    return map_columns(below, parts, "Ranks").view(-1, walkers + is_alone, RANK_BINS + 1)
+    table = RankTable(bin_of, size, parts[0].device)
+    return map_columns(below, parts, Work("Ranks")).view(-1, walkers + is_alone, RANK_BINS + 1)
 
 
 def chance_band(pooled: np.ndarray, time: np.ndarray, steps: int, walkers: int) -> np.ndarray:
