@@ -8,7 +8,6 @@ import torch
 from .display.formats import fraction_cell
 from .display.table import Table
 from .parameters import fields, qoi
-from .stats.density import densities
 from .stats.influence import TEMPERATURE, Influence, influences
 from .stats.parts import as_part, rows_at
 from .stats.workers import on_one_thread
@@ -46,11 +45,10 @@ def measure(results: "Results") -> dict[str, tuple[np.ndarray, Influence]]:
     chosen = index[order]
     # A noise is judged as it was sampled, by its logarithm.
     sampled = space.as_sampled(names)
-    columns = results._columns(sampled, sampler_rows=True)
-    places = columns.places(sampled)
-    found = densities(columns.parts, space.support(columns.names))
-    marginals = [(found[place][0].cpu(), found[place][1].cpu()) for place in places]
-
+    curves = [found.curve for found in results._estimates(sampled)]
+    marginals = [
+        (torch.from_numpy(grid.copy()), torch.from_numpy(own.copy())) for grid, own in curves
+    ]
     states = rows_at([as_part(results.chain)], chosen).cpu()
     values = torch.from_numpy(results._physical(chosen, sampled))
     heights = results.log_prob

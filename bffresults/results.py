@@ -4,7 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ from .display.table import Table
 from .draws import options
 from .draws.sets import Request, draw_sets
 from .errors import BffResultsWarning, quoted, unknown_name
+from .estimates import MOST_CURVES, Estimate, estimate
 from .exchange import exporting, importing
 from .influence import measure, qoi_influence
 from .io.atomic import PathLike
@@ -41,9 +42,10 @@ from .parameters.records import DIVERGING, read_derived, read_groups, read_sampl
 from .parameters.space import LOG_PROB, ParameterSpace
 from .parameters.specs import Specs
 from .processing import deriving, joining, selecting, trimming
-from .stats import convergence, density, intervals, scans, summaries
+from .stats import convergence, intervals, scans, summaries
 from .stats.influence import Influence
 from .stats.parts import as_part, states_at
+from .stats.workers import on_one_thread
 from .tensors import (
     Borrowed,
     Device,
@@ -140,6 +142,7 @@ class Results:
         self.qoi: dict[str, dict[str, Any]] = copied(fields.mapping(qoi or {}, "qoi"))
         self.qoi_index = read_index(qoi_index, self.n_samples)
         self.qoi_log_likelihood = read_likelihoods(qoi_log_likelihood, self.qoi_index)
+        self._estimated: dict[str, Estimate] = {}
 
     load = classmethod(importing.load)
     from_checkpoint = classmethod(importing.from_checkpoint)
@@ -205,7 +208,7 @@ class Results:
 
     def correlation(self) -> Table:
         """name → name → Pearson's correlation. ``np.asarray`` gives the matrix."""
-        rows = summaries.correlation(self._covariance).tolist()
+        rows = on_one_thread(partial(summaries.correlation, self._covariance)).tolist()
         return Table.of(self.names, self.names, rows, formats.fraction_cell)
 
     def hdi(self, prob: float = options.CONFIDENCE) -> dict[str, list[tuple[float, float]]]:
@@ -237,9 +240,8 @@ class Results:
 
     def density(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The marginal density as (grid, values). The grid ascends, but not evenly."""
-        parts = self._columns([name], sampler_rows=True).parts
-        ((grid, values),) = density.densities(parts, self._space.support([name]))
-        return grid.cpu().numpy(), values.cpu().numpy()
+        grid, values = self._estimates([name])[0].curve
+        return grid.copy(), values.copy()
 
     def prior_density(self, name: str, grid: Any, *, in_force: bool = False) -> np.ndarray | None:
         """The prior of a column of the chain, not cut by bounds; None if ``name`` has none.
@@ -458,15 +460,23 @@ class Results:
 
     @cached_property
     def _summary(self) -> list[list[float]]:
-        columns = self._columns(self.names)
-        values = summaries.summarize(columns.parts, self._space.support(columns.names))
-        return columns.rows(values, self.names)
+        if len(self.names) <= MOST_CURVES:
+            return [found.numbers for found in self._estimates(self.names)]
+        found = estimate(self._columns(self.names), self._space, curves=False)
+        return [found[name].numbers for name in self.names]
+
+    def _estimates(self, names: Sequence[str]) -> list[Estimate]:
+        if missing := [name for name in names if name not in self._estimated]:
+            columns = self._columns(missing, sampler_rows=True)
+            self._estimated.update(estimate(columns, self._space, curves=True))
+        return [self._estimated[name] for name in names]
 
     @cached_property
     def _covariance(self) -> Tensor:
         columns = self._columns(self.names)
         places = columns.places(self.names)
-        return summaries.covariance(columns.parts)[places][:, places].cpu()
+        found = summaries.covariance(columns.parts).cpu().numpy()
+        return torch.from_numpy(found[np.ix_(places, places)])
 
     @cached_property
     def _influence(self) -> dict[str, tuple[np.ndarray, Influence]]:

@@ -9,7 +9,7 @@ import torch
 from ..parameters.columns import Columns
 from ..parameters.space import LOG_PROB, ParameterSpace
 from ..stats import scans
-from ..stats.convergence import MIN_STEPS
+from ..stats.convergence import DIAGNOSTICS, MIN_STEPS
 from ..stats.mixing import Mixing, mixing
 from ..stats.parts import rows_at
 from .hamiltonian import Transitions
@@ -38,6 +38,13 @@ class Evidence:
     mean_log_prob: np.ndarray
     mixing: Mixing | None
     """None if the walkers are too short to split."""
+
+    def diagnostics(self, names: Sequence[str]) -> np.ndarray:
+        """``(len(names), 3)``, as ``Results.diagnostics`` would compute again."""
+        if self.mixing is None:
+            return np.full((len(names), len(DIAGNOSTICS)), np.nan)
+        place = {name: index for index, name in enumerate(self.names)}
+        return self.mixing.diagnostics[[place[name] for name in names]]
 
 
 def gather_evidence(

@@ -32,7 +32,7 @@ class Progress:
         return self
 
     def show(self, done: int) -> None:
-        self._done = done
+        self._done = min(done, self._total)
         keep_alive()
 
     def __exit__(self, *_: object) -> None:

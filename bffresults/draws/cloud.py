@@ -138,4 +138,4 @@ def _factors(
 def distances(points: Tensor, others: Tensor) -> Tensor:
     """Between whitened rows, whose size is near one, so that the product form loses nothing."""
     squares = torch.addmm(others.square().sum(1), points, others.T, alpha=-2)
-    return squares.add_(points.square().sum(1, keepdim=True)).clamp_(min=0).sqrt_()
+    return primitives.sqrt_(squares.add_(points.square().sum(1, keepdim=True)).clamp_(min=0))

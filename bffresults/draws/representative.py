@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..stats.primitives import sqrt_
 from ..stats.workers import spans
 from .cloud import Cloud, at_shares, distances
 
@@ -107,7 +108,7 @@ def _anneal(points: Tensor, attraction: Tensor, n: int, rng: np.random.Generator
     def pair_costs(index: int) -> Tensor:
         """What each candidate would add to the cost by standing beside this member."""
         products = points[index] @ columns
-        distance = squares.add(products, alpha=-2).add_(squares[index]).abs_().sqrt_()
+        distance = sqrt_(squares.add(products, alpha=-2).add_(squares[index]).abs_())
         moments = products.mul(MEAN_WEIGHT).addcmul_(products, products, value=covariance_weight)
         return moments.addcmul_(excess, excess[index], value=total_weight).sub_(distance)
 
@@ -123,9 +124,8 @@ def _anneal(points: Tensor, attraction: Tensor, n: int, rng: np.random.Generator
         for slot, start in enumerate(rng.integers(count, size=n).tolist()):
             cost -= pairs[slot]
             taken[chosen[slot]] = 0
-            best = int(
-                cost.add(noise[start : start + count], alpha=-temperature).add_(taken).argmin()
-            )
+            shaken = cost.add(noise[start : start + count], alpha=-temperature).add_(taken)
+            best = int(shaken.numpy().argmin())
             if best != chosen[slot]:
                 chosen[slot], pairs[slot] = best, pair_costs(best)
             taken[best] = torch.inf

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 
 from ..errors import optional
 from ..io.atomic import PathLike
 from ..io.netcdf_file import PACKAGES, write_netcdf
 from ..parameters.arrays import coordinates, describe, numbered_dims
 from ..parameters.space import LOG_PROB
+from ..stats.parts import fill
 from ..tensors import as_array
 from .datasets import POSTERIOR, SAMPLE_DIMS, STATS
 from .round_trip import OURS, our_attribute, our_stats
@@ -36,8 +38,11 @@ def to_pandas(results: "Results") -> Any:
     """A row for each step and walker: ``names``, ``log_prob``, and the scalar ``sample_stats``."""
     pandas = optional("pandas", "to_pandas")
     steps, walkers, _ = results.chain.shape
-    index = pandas.MultiIndex.from_product([range(steps), range(walkers)], names=["step", "walker"])
-    frame = pandas.DataFrame(results.samples, index, list(results.names), copy=True)
+    levels = [pandas.RangeIndex(steps), pandas.RangeIndex(walkers)]
+    codes = np.indices((steps, walkers), np.int32).reshape(2, -1)
+    index = pandas.MultiIndex(levels, codes, names=["step", "walker"], verify_integrity=False)
+    samples = results._columns(results.names, here=True).matrix(results.names)
+    frame = pandas.DataFrame(samples, index, list(results.names), copy=False)
     for name, values in _recorded(results, LOG_PROB).items():
         if values.ndim == 2:
             frame[_unused(name, frame.columns)] = values.flatten()
@@ -76,15 +81,19 @@ def _groups(results: "Results") -> dict[str, Any]:
 def _variables(results: "Results") -> dict[str, tuple[list[str], np.ndarray]]:
     """name → (dims, values), with an array where its first column stands."""
     steps, walkers, _ = results.chain.shape
-    by_chain = results.samples.reshape(steps, walkers, -1).swapaxes(0, 1)
-    place = {name: index for index, name in enumerate(results.names)}
+    columns = results._columns(results.names, here=True)
+    by_column = np.empty((len(columns.names), walkers, steps))
+    targets = torch.from_numpy(by_column).permute(2, 1, 0)
+    fill(targets.split([part.shape[2] for part in columns.parts], dim=2), columns.parts)
+    place = {name: index for index, name in enumerate(columns.names)}
     owners = {
         column: name for name, array in results._arrays.items() for column in array["columns"]
     }
     variables = {}
     for name in dict.fromkeys(owners.get(column, column) for column in results.names):
         array = results._arrays.get(name) or describe(name, ())
-        values = by_chain[..., [place[column] for column in array["columns"]]]
+        first, *rest = (place[column] for column in array["columns"])
+        values = np.moveaxis(by_column[[first, *rest]], 0, 2) if rest else by_column[first]
         # ArviZ sums in the dtype that it is given.
         dtype = float if np.dtype(array["dtype"]).kind == "f" else array["dtype"]
         values = values.reshape(walkers, steps, *array["shape"]).astype(dtype, copy=False)

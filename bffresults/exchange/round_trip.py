@@ -34,7 +34,7 @@ FIELDS = {"sampled": list, "renamed": dict, "checksum": int, "float32": bool, "s
 
 def our_attribute(results: "Results", renamed: dict[str, str]) -> str:
     arguments, sampled = results._arguments(), [*results.explicit_names, *results.nuisance_names]
-    states = _taken(results.samples, list(results.names), sampled)
+    states = results._columns(sampled, here=True).matrix(sampled)
     ours = {
         "sampled": sampled,
         "renamed": renamed,

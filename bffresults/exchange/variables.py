@@ -11,6 +11,8 @@ from ..errors import BffResultsWarning, listing, quoted, unknown_name
 from ..parameters import fields
 from ..parameters.arrays import Description, describe, worth_keeping
 from ..parameters.records import DIVERGING
+from ..stats.parts import CPU_BLOCK_VALUES
+from ..stats.workers import in_parallel, spans
 from ..tensors import Borrowed, as_array
 
 LOG_PROB_KEYS, DIVERGING_KEYS = ("log_prob", "lp__"), (DIVERGING, "divergent__")
@@ -70,7 +72,11 @@ def stacked(
     require_samples(chains, draws)
     blocks = [values.reshape(chains, draws, -1).swapaxes(0, 1) for values in variables.values()]
     dtype = np.result_type(*{block.dtype for block in blocks})
-    chain = np.concatenate(blocks, axis=2, out=np.empty((draws, chains, len(names)), dtype))
+    chain = np.empty((draws, chains, len(names)), dtype)
+    in_parallel(
+        lambda steps: np.concatenate([block[steps] for block in blocks], axis=2, out=chain[steps]),
+        spans(draws, max(CPU_BLOCK_VALUES, 2000 * len(blocks)) // chain[0].size),
+    )
     _require_equal_lengths(chain)
     return {"chain": chain, "names": names, "arrays": worth_keeping(arrays)}
 

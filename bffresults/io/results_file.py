@@ -44,7 +44,7 @@ def write_results(path: PathLike, fields: Mapping[str, Any]) -> None:
     content |= {key: _stored(fields[key], torch.float32) for key in widened}
     content[OURS]["bfloat16"] = widened
     tensors = [fields[key] for key in ("chain", "log_prob") if fields[key] is not None]
-    write_archive(path, content, confirm=lambda: list(map(memory.unchanged, tensors)))
+    write_archive(path, content, tensors)
 
 
 def read_results(path: PathLike) -> dict[str, Any]:

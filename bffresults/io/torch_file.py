@@ -5,15 +5,18 @@ import os
 import struct
 import threading
 import zipfile
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .. import memory
+from ..display.progress import Progress
 from ..errors import UnreadableError
+from ..stats.workers import spans
 from .atomic import PathLike, replacing
 from .checksums import Stretch, is_intact
 from .unpickling import FREE_BYTES, unpickle
@@ -23,25 +26,40 @@ ZIP_START = b"PK\x03\x04"
 HEADER = struct.Struct("<4s22xHH")
 # Torch does not compress, and a chain that was zipped again shrinks by far less than this.
 MAX_PACKING = 50
+PIECE_BYTES = 32 << 20
 # Torch's checksum switch belongs to the whole process.
 _settings = threading.Lock()
 
 
-def write_archive(path: PathLike, content: Any, confirm: Callable[[], object]) -> None:
-    """``confirm`` may raise an error, before the new file takes the place of an old one."""
-    with replacing(path) as stream, _settings:
+class _InPieces:
+    """Torch writes each tensor in one call, which would show no progress and ignore Ctrl-C."""
+
+    def __init__(self, stream: BinaryIO, progress: Progress) -> None:
+        self._stream, self._progress, self.flush = stream, progress, stream.flush
+
+    def write(self, data: memoryview) -> None:
+        for piece in spans(len(data), PIECE_BYTES):
+            self._stream.write(data[piece])
+            self._progress.show(self._stream.tell())
+
+
+def write_archive(path: PathLike, content: Any, sources: Sequence[Tensor]) -> None:
+    """``sources`` are its large tensors. If their file is overwritten meanwhile, nothing is."""
+    size = sum(tensor.nbytes for tensor in sources)
+    with replacing(path) as stream, _settings, Progress("Saving", size) as progress:
         checksums = torch.serialization.get_crc32_options()
         torch.serialization.set_crc32_options(True)
         try:
-            torch.save(content, stream)
+            torch.save(content, _InPieces(stream, progress))  # type: ignore[arg-type]
         except RuntimeError as error:
             # Closing the archive after a failed write hides the real cause, such as a full disk.
-            if isinstance(error.__context__, OSError):
+            if isinstance(error.__context__, OSError | KeyboardInterrupt):
                 raise error.__context__ from None
             raise
         finally:
             torch.serialization.set_crc32_options(checksums)
-        confirm()
+        for tensor in sources:
+            memory.release(memory.unchanged(tensor))
 
 
 def is_archive(path: PathLike) -> bool:

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from ..errors import quoted, unknown_name
 from ..stats.density import Support
-from ..stats.parts import Part, converted
-from ..stats.workers import on_one_thread
+from ..stats.parts import Part, computed, converted
 from ..tensors import precision
 from . import fields
 from .columns import Columns
@@ -157,8 +156,8 @@ class ParameterSpace:
 
         makers: tuple[Callable[[], Part | None], ...] = (
             lambda: chain,
-            lambda: on_one_thread(lambda: converted(chain, implicit)),
-            lambda: on_one_thread(lambda: converted(chain, noises)),
+            lambda: computed(chain, implicit),
+            lambda: computed(chain, noises),
             lambda: derived,
             lambda: log_prob,
         )

@@ -66,7 +66,7 @@ def _window(marginal: Marginal) -> Window:
     low, high = np.clip(marginal.window(0.1, MASS_IN_VIEW), *marginal.limits).tolist()
     grid, density, row = marginal.grid, marginal.density, marginal.summary
     cut_off = np.interp([low, high], grid, density).max() > 0.05 * density.max()
-    curve = torch.from_numpy(grid), torch.from_numpy(density)
+    curve = torch.from_numpy(grid.copy()), torch.from_numpy(density.copy())
     if marginal.logarithmic:
         return Window(low, high, cut_off, curve, 0, low)
     core = (row["q84"] - row["q16"]) / 2

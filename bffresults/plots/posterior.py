@@ -7,19 +7,15 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..errors import unknown_name
+from ..estimates import estimate
 from ..parameters.arrays import expanded
 from ..parameters.columns import Columns
 from ..parameters.space import UNBOUNDED
 from ..processing.labelling import require_run, shared_names
-from ..stats.blocks import Block
-from ..stats.density import Densities, map_densities, unpacked
+from ..stats import summaries
 from ..stats.parts import thinned
-from ..stats.summaries import SUMMARY, summary_rows
-from ..stats.workers import on_one_thread
 
 if TYPE_CHECKING:
     from ..results import Results
@@ -174,31 +170,21 @@ def marginals(
     results: "Results", columns: Columns, names: Sequence[str], quantiles: Sequence[float] = ()
 ) -> list[Marginal]:
     """Curves from ``columns``. The numbers are from every sample, and so agree with the table."""
-
-    def describe(block: Block, found: Densities) -> Tensor:
-        numbers = [summary_rows(block, found), block.ranked.quantiles(quantiles)]
-        return torch.cat([*numbers, found.packed], dim=1)
-
-    def rows(source: Columns) -> list[Tensor]:
-        blocks = map_densities(describe, source.parts, results._space.support(source.names))
-        found = [row for block in blocks for row in block.cpu()]
-        return [found[place] for place in source.places(names)]
-
-    everything = columns
+    exact = drawn = results._estimates(names)
     if columns.parts[0].shape[:2] != results.chain.shape[:2]:
-        everything = results._columns(names, sampler_rows=True)
-    exact = rows(everything)
-    curves = exact if everything is columns else rows(columns)
-    count, best = len(SUMMARY) + len(quantiles), [math.nan] * len(names)
+        drawn = list(map(estimate(columns, results._space, curves=True).__getitem__, names))
+    best, marks = [math.nan] * len(names), [list[float]()] * len(names)
     if results._best is not None:
         best = results._physical(np.array([results._best]), names)[0].tolist()
+    if not set(quantiles) <= summaries.QUANTILES.keys():
+        everything = results._columns(names, sampler_rows=True)
+        marks = everything.rows(summaries.quantiles(everything.parts, quantiles), names)
 
-    def marginal(name: str, numbers: Tensor, curve: Tensor, at_best: float) -> Marginal:
-        values = numbers[:count].tolist()
-        summary = dict(zip(SUMMARY, values, strict=False)) | {"map": at_best}
-        grid, density = (part.numpy() for part in unpacked(curve[count:]))
+    def marginal(place: int, name: str) -> Marginal:
+        row = dict(zip(summaries.SUMMARY, exact[place].numbers, strict=True)) | {"map": best[place]}
+        marked = marks[place] or [row[summaries.QUANTILES[share]] for share in quantiles]
         is_noise = name in results.nuisance_names
         bounds = (0, math.inf) if is_noise else results._space.bounds.get(name, UNBOUNDED)
-        return Marginal(name, grid, density, summary, values[len(SUMMARY) :], bounds, is_noise)
+        return Marginal(name, *drawn[place].curve, row, marked, bounds, is_noise)
 
-    return on_one_thread(lambda: list(map(marginal, names, exact, curves, best)))
+    return [marginal(place, name) for place, name in enumerate(names)]

@@ -76,20 +76,20 @@ def _ranked(results: "Results") -> tuple[list[str], str]:
     """The parameters that matter first, and the reason in words."""
     space, names = results._space, results.names
     troubled = {name for problem in results.check().problems for name in problem.names}
-    diagnostics, summary = results.diagnostics(names), results.summary()
+    sampled, summary = space.as_sampled(names), results.summary()
     widths = {name: (high - low) / np.sqrt(12) for name, (low, high) in space.bounds.items()}
     for name, prior in zip(space.explicit_names, results.prior or (), strict=False):
         widths[name] = min(widths.get(name, np.inf), prior.scale)
 
-    def order(name: str) -> tuple[float, float, float]:
+    def order(name: str, column: str, row: np.ndarray) -> tuple[float, float, float]:
         """NaN is the worst R-hat. For a constant, it is the least interesting of the rest."""
-        row, std = diagnostics[name], summary[name]["std"]
-        is_troubled = space.as_sampled([name])[0] in troubled
-        trouble = np.nan_to_num(row["rhat"], nan=np.inf) if is_troubled else 0
+        (rhat, bulk, _), std = row, summary[name]["std"]
+        trouble = rhat if column in troubled else 0
         narrowing = widths[name] / std if std > 0 and 0 < widths.get(name, 0) < np.inf else 0
-        return -trouble, -narrowing, np.nan_to_num(row["ess_bulk"], nan=np.inf)
+        return -trouble, -narrowing, bulk
 
-    keys = {name: order(name) for name in names}
+    diagnostics = np.nan_to_num(results._evidence.diagnostics(sampled), nan=np.inf)
+    keys = dict(zip(names, map(order, names, sampled, diagnostics), strict=True))
     ranked = sorted(names, key=keys.__getitem__)
     reasons = (
         "those that the verdict names, by R-hat",

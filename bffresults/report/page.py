@@ -12,11 +12,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .. import __version__
-from ..display.formats import summary_cell
+from ..display.formats import diagnostics_cell, summary_cell
 from ..display.table import Table
 from ..io.atomic import PathLike, write_text
 from ..plots.naming import Naming
 from ..plots.selection import Selection
+from ..stats.convergence import DIAGNOSTICS
 from . import settings
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ def write_report(
             figures.remove("qoi_marginals")
     space, verdict = results._space, results.check()
     labels = map(Naming(space, None).with_unit, results.names)
+    judged = [*space.as_sampled(space.names), *results._log_prob_row]
+    diagnostics = results._evidence.diagnostics(judged).tolist()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bffresults", "report"),
         autoescape=True,
@@ -76,7 +79,7 @@ def write_report(
             zip(labels, results.summary().values(), strict=True),
             summary_cell,
         ),
-        diagnostics=results.diagnostics([*space.as_sampled(space.names), *results._log_prob_row]),
+        diagnostics=Table.of(judged, DIAGNOSTICS, diagnostics, diagnostics_cell),
         walkers=results.walker_stats() if any(p.walkers for p in verdict.problems) else None,
         influence=influence,
         unresolved=influence is not None and np.isnan(np.asarray(influence)).any(),

@@ -84,9 +84,9 @@ def _times(series: Series, means: Tensor, between: Tensor, slow: bool) -> Tensor
 
 def _estimators(series: Series, slow: bool) -> Iterator[tuple[int, Estimator]]:
     """Each gives the sums of products at its number of lags."""
-    length = series.shape[2]
+    _, chains, length = series.shape
     most = length if isinstance(series, Tensor) else min(length, MOST_LAGS)
-    if not slow and length > PRODUCT_LAGS:
+    if not slow and length > PRODUCT_LAGS and chains * length > 2 * PRODUCT_LAGS**2:
         yield PRODUCT_LAGS, _by_products
     if length > 2 * SEGMENT:
         yield SEGMENT_LAGS, _by_segments

@@ -52,10 +52,12 @@ class Block:
     """``(columns, walkers or 0)``: the middle step, which splitting an odd length leaves out."""
     finite: Tensor
     layout: Layout
+    stored: torch.dtype
+    """Float32 if that holds the samples, since it sorts twice as fast."""
 
     @cached_property
     def ranked(self) -> Ranked:
-        return Ranked(self._values, self.layout)
+        return Ranked(self._values, self.layout, stored=self.stored)
 
     def series(self, *functions: Elementwise) -> list[Series]:
         """The rows of one function after those of the other, in as few series as can hold them."""
@@ -153,6 +155,8 @@ def map_blocks(function: Callable[[Block], Result], parts: Parts, work: Work) ->
         return (_map_tall if tall else _map_held)(function, gathered, columns, work, room)
 
     total = column_count(parts)
+    if is_held and total * (steps * walkers + work.column_cost) <= work.shared_from:
+        return on_one_thread(lambda: [result for _, result in of_group(slice(0, total))])
     with Progress(work.label, total, "columns") as progress:
         for group in [slice(0, total)] if is_held else _groups(parts, room, tall):
             for columns, result in of_group(group):
@@ -186,7 +190,9 @@ def _map_held(
             dtype=torch.float64,
         )
         left_out = values.new_empty((len(values), steps * walkers - layout.size))
-        for index, source, target in _overlaps(parts, columns):
+        overlaps = _overlaps(parts, columns)
+        is_narrow = all(parts[index].dtype == torch.float32 for index, _, _ in overlaps)
+        for index, source, target in overlaps:
             by_walker = parts[index][:, :, source].permute(2, 1, 0)
             if states:
                 values[target] = states[index][source]
@@ -201,16 +207,18 @@ def _map_held(
             values[~finite] = 0
             left_out[~finite] = 0
         columns = slice(place.start + columns.start, place.start + columns.stop)
-        return columns, function(Block(columns, values, left_out, finite, layout))
+        stored = torch.float32 if is_narrow else torch.float64
+        return columns, function(Block(columns, values, left_out, finite, layout, stored))
 
     total, most = column_count(parts), block_values(parts[0].device)
     size = steps * walkers + work.column_cost
     width = max(1, most // size)
+    if states and work.column_cost:  # little of its work is on the unfolded samples
+        width = max(1, most // (states[0].shape[1] + work.column_cost))
     if not primitives.tuned(parts[0].device):
         return map(run, spans(total, width))
-    if total * size > work.shared_from:
-        rounds = -(-total // (width * worker_count()))
-        width = -(-total // (rounds * worker_count()))  # the same work for every worker
+    rounds = -(-total // (width * worker_count()))
+    width = -(-total // (rounds * worker_count()))  # the same work for every worker
     at_once = int(min(max(room / (WORK_BYTES * width * size), 2), 2 * MAX_WORKERS))
     return each(run, spans(total, width), at_once)
 
@@ -230,6 +238,7 @@ def _map_tall(
             column.new_empty((1, 0), dtype=torch.float64) if left_out is None else left_out,
             column.new_ones(1, dtype=torch.bool),
             layout,
+            column.dtype,
             room // 2,
         )
         if not torch.cat([*block.extremes(), block.left_out], dim=1).isfinite().all():

@@ -4,6 +4,7 @@ Samples are cut into segments at wide gaps. Each segment is binned between knots
 quantiles, and gets a penalized log spline whose smoothness suits the effective sample size.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,8 +18,11 @@ from .convergence import MIN_STEPS
 from .parts import Parts
 from .ranks import Ranked
 from .segments import find_segments
+from .series import during
 from .workers import on_one_thread
 
+# The bandwidth needs only a rough autocorrelation time, which a long run shows when thinned.
+THINNED_FROM, THINNING = 300_000, 4
 WORK = Work("Densities", column_cost=4000, shared_from=700_000)
 POINTS = logspline.INTERVALS * logspline.POINTS_PER_INTERVAL + 1
 
@@ -101,7 +105,13 @@ def _effective_size(block: Block) -> Tensor:
     half_ranks = ranked.count_below(edges) + ranked.count_below(edges, inclusive=True) - 1
     edges = edges.nextafter(edges - edges.abs() - 1).where(half_ranks > 2 * turns, edges)
     waves = block.series(lambda values: primitives.passes_odd(values, edges))
-    time = layout.size / ess(waves, slow=layout.slow)
+    time = ranked.values.new_zeros(len(edges))
+    if layout.size >= THINNED_FROM and layout.length >= 100 * THINNING:
+        thinned = during(waves[0], slice(None, None, THINNING))
+        time = THINNING * math.prod(thinned.shape[1:]) / ess([thinned], slow=layout.slow)
+    # Thinning hides what is quicker than its steps.
+    if (is_quick := time < 2 * THINNING).any():
+        time = (layout.size / ess(waves, slow=layout.slow)).where(is_quick, time)
     time = 1 + 2 * (time - 1).clamp(min=0)
     # Rounding keeps the last digits of the sums, and so the walkers' order, out of the result.
     return (layout.size / (time.log2() * 2).round().div(2).exp2()).clamp(min=2)
@@ -124,8 +134,10 @@ def _estimate(ranked: Ranked, effective: Tensor, bounds: Tensor) -> Densities:
     low, high = nodes[..., 0], nodes[..., -1]
     floor, ceiling = _room(low, high, segments.used, bounds)
 
-    grid, values = _atoms(low, high, floor, ceiling)
     smooth = segments.used & (low < high)
+    grid, values = low.new_empty((2, *low.shape, POINTS))
+    if not smooth.all():
+        grid, values = _atoms(low, high, floor, ceiling)
     if smooth.any():
         left, right = binning.domain(ranked, segments, segment_effective, (floor, ceiling))
         origin, width = left[..., None], (right - left).where(low < high, 1)[..., None]

@@ -5,6 +5,7 @@ cost nothing, whole or cut off, and nothing is biased at a bound. The fits for a
 penalties are averaged with their Laplace evidence as weights.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -25,6 +26,10 @@ PSEUDO_COUNT = 0.1
 SMOOTH_ODDS = 2.0
 # The log evidence against the smoothest fit above which a local penalty is worth a second fit.
 REFIT_EVIDENCE = 5.0
+_CUBIC = np.linalg.solve(
+    np.vander((np.arange(BINS_PER_INTERVAL) + 0.5) / BINS_PER_INTERVAL, ORDER).T,
+    np.vander(np.linspace(0, 1, POINTS_PER_INTERVAL + 1), ORDER).T,
+)
 
 
 def subdivide(knots: Tensor, pieces: int) -> Tensor:
@@ -184,9 +189,5 @@ def _third_derivative(extended: Tensor) -> Tensor:
 
 def _refine(at_centres: Tensor) -> Tensor:
     """The four values in an interval fix its cubic: evaluate that on the finer grid."""
-    powers = torch.arange(POINTS_PER_INTERVAL + 1, dtype=at_centres.dtype, device=at_centres.device)
-    centres = (powers[:BINS_PER_INTERVAL, None] + 0.5) / BINS_PER_INTERVAL
-    points = powers[:, None] / POINTS_PER_INTERVAL
-    powers = powers[: DEGREE + 1]
-    values = at_centres @ (points**powers @ torch.linalg.inv(centres**powers)).T
+    values = at_centres @ at_centres.new_tensor(_CUBIC)
     return torch.cat([values[:, :, :-1].flatten(1), values[:, -1, -1:]], dim=1)

@@ -92,6 +92,13 @@ def converted(part: Part, function: Callable[[Tensor], Tensor]) -> Part:
     return Streamed(part.source, lambda steps: function(part.convert(steps)))
 
 
+def computed(part: Part, function: Callable[[Tensor], Tensor]) -> Part:
+    """As ``converted``, for a function that is worth the workers."""
+    if isinstance(part, Streamed):
+        return converted(part, function)
+    return collected([Streamed(part, function)])
+
+
 def loaded(part: Part) -> Tensor:
     """For a few steps."""
     return part if isinstance(part, Tensor) else part.convert(part.source)

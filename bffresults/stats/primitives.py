@@ -39,7 +39,7 @@ def argsort(rows: Tensor, about: Tensor | None = None) -> tuple[Tensor, Tensor]:
     values, index = rows.numpy(), np.arange(length)
     order, close = np.empty(values.shape, dtype=np.int64), np.zeros(values.shape, dtype=bool)
     origin = (rows.amin(1, keepdim=True) if about is None else about).numpy()
-    for tile in spans(len(values), TILE_VALUES // 4 // length):
+    for tile in spans(len(values), TILE_VALUES // length):
         keys = order[tile]
         # Without their sign bit, floats order as their bit patterns do.
         np.subtract(values[tile], origin[tile], out=keys.view(float))
@@ -82,6 +82,14 @@ def _settle(
     return ties
 
 
+def sqrt_(tensor: Tensor) -> Tensor:
+    """Torch's takes four times as long on the CPU."""
+    if not tuned(tensor.device):
+        return tensor.sqrt_()
+    np.sqrt(tensor.numpy(), out=tensor.numpy())
+    return tensor
+
+
 def count(mask: Tensor) -> int:
     return int(np.count_nonzero(mask.numpy()) if tuned(mask.device) else mask.count_nonzero())
 
@@ -95,7 +103,7 @@ def repeated(values: Tensor, counts: Tensor) -> Tensor:
 def passes_odd(rows: Tensor, limits: Tensor) -> Tensor:
     """Whether each value lies above an odd number of the few ``limits`` of its row."""
     if not tuned(rows.device):
-        return torch.searchsorted(limits.sort(dim=1).values, rows) % 2 == 1
+        return torch.searchsorted(limits.sort(dim=1).values, rows.contiguous()) % 2 == 1
     values, first, *rest = rows.numpy(), *limits.numpy().T[..., None]
     odd = values > first
     for limit in rest:

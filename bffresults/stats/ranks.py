@@ -70,9 +70,15 @@ class Ranked:
     Order statistics alone need only a plain sort, which is twice as fast as finding the order.
     """
 
-    def __init__(self, values: Tensor, layout: Layout, about: Tensor | None = None) -> None:
-        """With ``about``, in the order of their distance from it instead."""
-        self.layout, self.values, self._about = layout, values, about
+    def __init__(
+        self,
+        values: Tensor,
+        layout: Layout,
+        about: Tensor | None = None,
+        stored: torch.dtype = torch.float64,
+    ) -> None:
+        """With ``about``, in the order of their distance from it. ``stored`` holds them exactly."""
+        self.layout, self.values, self._about, self._stored = layout, values, about, stored
         self._order: Tensor | None = None
         self._repeats = self._cumulative = None
         if layout.repeats is not None:
@@ -93,7 +99,7 @@ class Ranked:
     @cached_property
     def sorted(self) -> Tensor:
         if self._order is None:
-            return primitives.sort(self.values)
+            return primitives.sort(self.values.to(self._stored)).double()
         return self.values.gather(1, self._order)
 
     @property

@@ -1,6 +1,7 @@
 """Location, spread and their Monte Carlo errors."""
 
-from functools import reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 from operator import le
 
 import scipy
@@ -10,28 +11,29 @@ from torch import Tensor
 from .autocorrelation import ess
 from .blocks import Block, Work, map_columns
 from .convergence import MIN_STEPS, undefined
-from .density import Densities, Support, map_densities
+from .density import Densities
 from .parts import Parts, column_count, loaded, over_steps, step_spans
 from .primitives import compare
-from .series import halved
+from .series import applied, chain_means, halved, rows_of
+from .workers import on_one_thread
 
-SUMMARY = ("mean", "std", "median", "q16", "q84", "mode")
-CENTRAL = (0.16, 0.84)
+QUANTILES = {0.5: "median", 0.16: "q16", 0.84: "q84"}
+SUMMARY = ("mean", "std", *QUANTILES.values(), "mode")
 MCSE = ("mean", "std", "median")
 ERRORS = Work("Monte Carlo errors")
 # Φ(∓1), to the digits that Stan's posterior package uses.
 ONE_SIGMA = (0.1586553, 0.8413447)
 
 
-def summarize(parts: Parts, support: Support) -> Tensor:
-    """``(columns, 6)``, as named in ``SUMMARY``."""
-    return torch.cat(map_densities(summary_rows, parts, support))
-
-
 def summary_rows(block: Block, densities: Densities) -> Tensor:
-    quantiles = block.ranked.quantiles([0.5, *CENTRAL])
-    mode = quantiles[:, 0].where(block.ranked.constant, densities.mode)
-    return torch.cat([*_mean_and_std(block), quantiles, mode[:, None]], dim=1)
+    """``(columns, 6)``, as named in ``SUMMARY``."""
+    centre = block.ranked.quantiles(list(QUANTILES))
+    mode = centre[:, 0].where(block.ranked.constant, densities.mode)
+    return torch.cat([*_mean_and_std(block), centre, mode[:, None]], dim=1)
+
+
+def quantiles(parts: Parts, shares: Sequence[float]) -> Tensor:
+    return map_columns(lambda block: block.ranked.quantiles(shares), parts, Work("Quantiles"))
 
 
 def mcse(parts: Parts) -> Tensor:
@@ -74,8 +76,10 @@ def covariance(parts: Parts) -> Tensor:
     mean = reduce(torch.add, sums) / (steps * walkers)
     # With fewer rows than columns, adding up the products would cost more than making them.
     stretches = step_spans(parts, -(-column_count(parts) // walkers))
-    total = reduce(Tensor.add_, over_steps(products, parts, stretches))
-    return (total + total.T) / (2 * steps * walkers)
+    total = next(found := over_steps(products, parts, stretches))
+    for more in found:
+        on_one_thread(partial(total.add_, more))
+    return on_one_thread(lambda: (total + total.T).div_(2 * steps * walkers))
 
 
 def correlation(covariances: Tensor) -> Tensor:
@@ -101,21 +105,23 @@ def _mean_and_std(block: Block) -> tuple[Tensor, Tensor]:
 
 
 def _mcse(block: Block, mean: Tensor, std: Tensor) -> Tensor:
-    layout, ranked, unit = block.layout, block.ranked, std.where(std > 0, 1)
+    layout, ranked, inverse = block.layout, block.ranked, (1 / std).nan_to_num(posinf=1)
 
     def standard(values: Tensor) -> Tensor:
-        return (values - mean).div_(unit)
-
-    def excess(values: Tensor) -> Tensor:
-        return standard(values).square_().sub_(1)
+        return (values - mean).mul_(inverse)
 
     median = ranked.exactly_at([(layout.size - 1) // 2])
-    series = block.series(standard, excess, lambda values: compare(values, le, median))
+    series = block.series(
+        standard,
+        lambda values: standard(values).square_().sub_(1),
+        lambda values: compare(values, le, median),
+    )
     sizes = ess(list(map(halved, series)), slow=ranked.layout.slow)
     of_mean, of_squares, of_median = sizes.view(3, -1, 1)
 
     mean_error = std * (layout.size / (layout.size - 1) / of_mean).sqrt()
-    (square_variance,) = block.means(lambda values: [excess(values).square_()])
+    (excess,) = rows_of(series, slice(len(mean), 2 * len(mean)))
+    square_variance = chain_means(applied(torch.square, excess)).mean(1, keepdim=True)
     std_error = std * (square_variance / of_squares).sqrt() / 2
 
     shape = of_median.cpu().numpy() / 2 + 1
