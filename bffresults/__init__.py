@@ -1,7 +1,8 @@
 """Hold, judge, summarize and draw from the results of a Bayesian run."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
+
+from .lazy import imported as _imported
 
 if TYPE_CHECKING:
     from .checks.monitor import ConvergenceMonitor as ConvergenceMonitor
@@ -66,7 +67,7 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+    return getattr(_imported(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,23 @@
-"""Methods whose module is imported on first use, so that ``Results`` loads without matplotlib."""
+"""Modules that are imported on first use, which keeps the import of ``Results`` quick."""
 
+import gc
 import importlib
+import sys
+from types import ModuleType
 from typing import Any
+
+
+def imported(module: str) -> ModuleType:
+    name = f"{__package__}.{module}"
+    # An import makes next to no garbage, and one search of torch's objects takes as long as ours.
+    is_paused = name not in sys.modules and gc.isenabled()
+    try:
+        if is_paused:
+            gc.disable()
+        return importlib.import_module(name)
+    finally:
+        if is_paused:
+            gc.enable()
 
 
 class LazyMethod:
@@ -14,5 +30,4 @@ class LazyMethod:
         self._name = name
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        module = importlib.import_module(f".{self._module}", __package__)
-        return getattr(module, self._name).__get__(instance, owner)
+        return getattr(imported(self._module), self._name).__get__(instance, owner)

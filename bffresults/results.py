@@ -1,11 +1,8 @@
 """Results: puts names on a run's tensors and delegates the work."""
 
 import math
-import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,15 +19,12 @@ from .display import formats
 from .display.overview import overview_html
 from .display.table import Table
 from .draws import options
-from .draws.sets import Request, draw_sets
-from .errors import BffResultsWarning, quoted, unknown_name
+from .errors import quoted, unknown_name
 from .estimates import MOST_CURVES, Estimate, estimate
-from .exchange import exporting, importing
-from .influence import measure, qoi_influence
+from .exchange import importing
 from .io.atomic import PathLike
 from .io.plain import copied
 from .io.results_file import write_results
-from .io.yaml_file import write_yaml
 from .lazy import LazyMethod
 from .parameters import fields
 from .parameters.arrays import by_column, check_arrays, expanded, read_arrays
@@ -41,10 +35,9 @@ from .parameters.qoi import read_index, read_likelihoods
 from .parameters.records import DIVERGING, read_derived, read_groups, read_sample_stats
 from .parameters.space import LOG_PROB, ParameterSpace
 from .parameters.specs import Specs
-from .processing import deriving, joining, selecting, trimming
+from .processing import joining, trimming
 from .stats import convergence, intervals, scans, summaries
-from .stats.influence import Influence
-from .stats.parts import as_part, states_at
+from .stats.parts import as_part, is_large, states_at
 from .stats.workers import on_one_thread
 from .tensors import (
     Borrowed,
@@ -58,12 +51,14 @@ from .tensors import (
 )
 
 if TYPE_CHECKING:
-    from . import laplace
+    from . import diagnostics as timing
+    from . import influence, laplace
+    from .draws import drawing
+    from .exchange import exporting
     from .plots import corner, files, marginals, qoi_marginals, rank, trace
+    from .processing import deriving, selecting
     from .report import page
-
-# As emcee advises.
-TRUSTED_TIMES = 50
+    from .stats.influence import Influence
 
 
 class Results:
@@ -143,6 +138,7 @@ class Results:
         self.qoi_index = read_index(qoi_index, self.n_samples)
         self.qoi_log_likelihood = read_likelihoods(qoi_log_likelihood, self.qoi_index)
         self._estimated: dict[str, Estimate] = {}
+        self._looked_up: dict[str, np.ndarray] = {}
 
     load = classmethod(importing.load)
     from_checkpoint = classmethod(importing.from_checkpoint)
@@ -150,12 +146,7 @@ class Results:
     from_cmdstan = classmethod(importing.from_cmdstan)
     from_arviz = classmethod(importing.from_arviz)
     from_dict = classmethod(importing.from_dict)
-    to_arviz = exporting.to_arviz
-    to_netcdf = exporting.to_netcdf
-    to_pandas = exporting.to_pandas
-    select = selecting.select
     concat = staticmethod(joining.concat)
-    derive = deriving.derive
 
     def save(self, fn_out: PathLike) -> None:
         """Write one file. If that fails, a file already there stays as it was."""
@@ -224,20 +215,6 @@ class Results:
         rows = columns.rows(summaries.mcse(columns.parts), self.names)
         return Table.of(self.names, summaries.MCSE, rows, formats.error_cell)
 
-    def autocorr_time(self) -> dict[str, float]:
-        """name → the integrated autocorrelation time, in saved steps. NaN for a constant."""
-        columns = self._columns(self.names)
-        rows = columns.rows(convergence.times(columns.parts), self.names)
-        found = {name: time for name, (time,) in zip(self.names, rows, strict=True)}
-        if slow := [name for name, time in found.items() if len(self.chain) < TRUSTED_TIMES * time]:
-            warnings.warn(
-                f"The run is shorter than {TRUSTED_TIMES} autocorrelation times of {quoted(slow)}, "
-                "so those estimates are rough and may be too low. Continue the run.",
-                BffResultsWarning,
-                stacklevel=2,
-            )
-        return found
-
     def density(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The marginal density as (grid, values). The grid ascends, but not evenly."""
         grid, values = self._estimates([name])[0].curve
@@ -248,16 +225,9 @@ class Results:
 
         With ``in_force``, the marginal prior of any name, cut by the bounds and the constraints.
         """
-        sampled = self._space.column_names
-        if name not in sampled and name not in self:
+        if name not in self and name not in self._space.column_names:
             raise KeyError(unknown_name(name, self.names))
-        points = np.array(grid, dtype=float)
-        if in_force:
-            marginal = self._prior_in_force.of(name)
-            return None if marginal is None else marginal.density(points)
-        if self.prior is None or name not in sampled:
-            return None
-        return self.prior[sampled.index(name)].log_prob(torch.from_numpy(points)).exp().numpy()
+        return self._prior_in_force.density(name, np.array(grid, dtype=float), cut=in_force)
 
     def diagnostics(self, names: Iterable[str] | None = None) -> Table:
         """name → rank-normalized split ``rhat``, ``ess_bulk`` and ``ess_tail``.
@@ -283,59 +253,15 @@ class Results:
         """walker → ``acceptance``, ``longest_stay``, ``mean_log_prob`` and ``offset``."""
         return walker_table(self._evidence)
 
-    def draw(
-        self,
-        n: int = options.COUNT,
-        *,
-        distribution: str = options.DISTRIBUTION,
-        confidence: float = options.CONFIDENCE,
-        seed: int | np.random.Generator | None = None,
-        include_mean: bool = False,
-        include_map: bool = False,
-        implicit: bool = False,
-        decimals: int | None = None,
-        fn_out: PathLike | None = None,
-        overwrite: bool = False,
-    ) -> dict[str, np.ndarray]:
-        """Parameter sets to simulate, as name → values. Every set is within its bounds.
-
-        Args:
-            n: how many sets follow the mean and the MAP.
-            distribution: ``representative`` (the visited states that together stand best for the
-                posterior), ``empirical``, ``normal``, ``kde`` or ``uniform``.
-            confidence: the mass of the central intervals whose box ``uniform`` fills.
-            seed: an integer or a NumPy generator.
-            include_mean: put the mean first.
-            include_map: put the MAP next.
-            implicit: give the implicit charges too.
-            decimals: round the charges so that every constraint still holds exactly.
-            fn_out: also write the YAML that ``bff validate`` reads.
-            overwrite: replace ``fn_out`` if it exists.
-        """
-        request = Request(
-            n, distribution, confidence, seed, include_mean, include_map, implicit, decimals
-        )
-        if fn_out is not None and not overwrite and Path(fn_out).expanduser().exists():
-            raise FileExistsError(
-                f"{os.fspath(fn_out)} exists. Choose another name, or pass overwrite=True "
-                "(--overwrite)."
-            )
-        best = self._map_index() if include_map else None
-        chain = as_part(self.chain, compute_device(self.chain, self._device))
-        sets, cautions = draw_sets(chain, self._space, best, request)
-        if not (verdict := self.check()):
-            cautions.insert(
-                0,
-                f"Drawing from a run that fails check(). {verdict.headline} {verdict.problems[0]}",
-            )
-        for caution in cautions:
-            warnings.warn(caution, BffResultsWarning, stacklevel=2)
-        if fn_out is not None:
-            write_yaml(fn_out, {name: values.tolist() for name, values in sets.items()})
-        return sets
-
-    qoi_influence = qoi_influence
     if TYPE_CHECKING:
+        autocorr_time = timing.autocorr_time
+        draw = drawing.draw
+        qoi_influence = influence.qoi_influence
+        select = selecting.select
+        derive = deriving.derive
+        to_arviz = exporting.to_arviz
+        to_netcdf = exporting.to_netcdf
+        to_pandas = exporting.to_pandas
         uncertainty = laplace.uncertainty
         plot_marginals = marginals.plot_marginals
         plot_qoi_marginals = qoi_marginals.plot_qoi_marginals
@@ -345,6 +271,14 @@ class Results:
         write_figures = files.write_figures
         write_report = page.write_report
     else:
+        autocorr_time = LazyMethod("diagnostics")
+        draw = LazyMethod("draws.drawing")
+        qoi_influence = LazyMethod("influence")
+        select = LazyMethod("processing.selecting")
+        derive = LazyMethod("processing.deriving")
+        to_arviz = LazyMethod("exchange.exporting")
+        to_netcdf = LazyMethod("exchange.exporting")
+        to_pandas = LazyMethod("exchange.exporting")
         uncertainty = LazyMethod("laplace")
         plot_marginals = LazyMethod("plots.marginals")
         plot_qoi_marginals = LazyMethod("plots.qoi_marginals")
@@ -355,10 +289,14 @@ class Results:
         write_report = LazyMethod("report.page")
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self and (array := self._arrays.get(name)):
-            values = self._columns(array["columns"], here=True).matrix(array["columns"])
-            return read_only(values.reshape(-1, *array["shape"]))
-        return read_only(self._columns([name], here=True).matrix([name])[:, 0])
+        if name in self._looked_up:
+            return self._looked_up[name]
+        array = None if name in self else self._arrays.get(name)
+        names, shape = (array["columns"], array["shape"]) if array else ([name], ())
+        values = read_only(self._columns(names, here=True).matrix(names).reshape(-1, *shape))
+        if not is_large(self.chain):
+            self._looked_up[name] = values
+        return values
 
     def __contains__(self, name: object) -> bool:
         return name in self.names
@@ -479,7 +417,9 @@ class Results:
         return torch.from_numpy(found[np.ix_(places, places)])
 
     @cached_property
-    def _influence(self) -> dict[str, tuple[np.ndarray, Influence]]:
+    def _influence(self) -> dict[str, tuple[np.ndarray, "Influence"]]:
+        from .influence import measure
+
         return measure(self)
 
     @cached_property

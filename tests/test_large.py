@@ -22,7 +22,7 @@ import bffresults as bff
 from benchmarks.workloads import autoregressive, metropolis
 from bffresults import memory
 from bffresults.display import progress
-from bffresults.stats import autocorrelation, blocks, parts, series
+from bffresults.stats import autocorrelation, parts, passes, series
 from bffresults.stats.workers import in_parallel, on_one_thread
 from tests.helpers import rich_run
 from tests.stats.test_devices import assert_same, awkward_run, everything
@@ -91,17 +91,17 @@ def test_statistics_never_touch_the_mapping_or_build_samples(path, monkeypatch, 
 
 
 def test_each_pass_gathers_as_many_columns_as_the_budget_allows(mapped, monkeypatch):
-    passes, gathered = [], blocks._gathered
+    widths, gathered = [], passes._gathered
 
     def recording(sources, columns, *rest):
-        passes.append(columns.stop - columns.start)
+        widths.append(columns.stop - columns.start)
         return gathered(sources, columns, *rest)
 
-    monkeypatch.setattr(blocks, "_gathered", recording)
+    monkeypatch.setattr(passes, "_gathered", recording)
     mapped.diagnostics()
     monkeypatch.setattr(memory, "LEAST_BUDGET", 10**6)
     mapped.diagnostics()
-    assert passes == [3, 3, 6]
+    assert widths == [3, 3, 6]
 
 
 def overwrite(path):
@@ -144,13 +144,13 @@ def test_a_file_that_was_overwritten_gives_an_error(mapped, path, damage):
 
 
 def test_a_file_that_is_cut_during_a_computation_gives_an_error(mapped, path, monkeypatch):
-    gathered = blocks._gathered
+    gathered = passes._gathered
 
     def cutting(*arguments):
         os.truncate(path, 100)
         return gathered(*arguments)
 
-    monkeypatch.setattr(blocks, "_gathered", cutting)
+    monkeypatch.setattr(passes, "_gathered", cutting)
     with pytest.raises(OSError, match="overwritten"):
         mapped.diagnostics()
 
@@ -253,10 +253,10 @@ def test_the_memory_of_the_statistics_does_not_grow_with_the_file(path):
         print(run.summary()["theta_3"]["q84"], bool(run.check()), (peak() - before) // 1024)
     """
     command = [sys.executable, "-c", textwrap.dedent(script), path]
-    quantile, passes, megabytes = subprocess.check_output(command, text=True).split()
+    quantile, verdict, megabytes = subprocess.check_output(command, text=True).split()
     path.unlink()
     assert float(quantile) == pytest.approx(np.quantile(chain[..., 3].astype(float), 0.84), 1e-12)
-    assert passes == "True"
+    assert verdict == "True"
     assert int(megabytes) < 480
 
 

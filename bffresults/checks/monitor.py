@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ..display.formats import measures
 from ..stats import convergence
 from ..stats.scans import extremes
 from ..tensors import (
@@ -88,7 +89,7 @@ class ConvergenceMonitor:
             return "ConvergenceMonitor(no check yet)"
         return (
             f"ConvergenceMonitor({'' if self.converged else 'not '}converged at "
-            f"{self._checked_at:,} steps: R-hat {self._max_rhat:.3f}, ESS {self._min_ess:,.0f})"
+            f"{self._checked_at:,} steps: {measures(self._max_rhat, self._min_ess)})"
         )
 
     def _measure(self, chain: Any, log_prob: Any) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..display.numbers import fixed, whole
 from ..errors import quoted
 from ..parameters.fields import number
 from ..stats.mixing import Mixing
@@ -74,8 +75,9 @@ class Thresholds:
         rhat, ess = self.rhat[highest], self.ess[lowest]
         digits = 4 if abs(rhat - settings.rhat_tol) < 1e-3 else 3
         return (
-            f"Largest R-hat {rhat:.{digits}f} ({names[highest]!r}, limit {settings.rhat_tol:g}); "
-            f"smallest ESS {ess:,.0f} ({names[lowest]!r}, minimum {settings.ess_min:g})."
+            f"Largest R-hat {fixed(rhat, digits)} ({names[highest]!r}, limit "
+            f"{settings.rhat_tol:g}); smallest ESS {whole(ess)} ({names[lowest]!r}, minimum "
+            f"{settings.ess_min:g})."
         )
 
     def allowance(self) -> list[str]:
@@ -85,9 +87,9 @@ class Thresholds:
             return []
         reach = []
         if high.any():
-            reach.append(f"an R-hat of {self._rhat_limits[:, high].max():.3f}")
+            reach.append(f"an R-hat of {fixed(self._rhat_limits[:, high].max(), 3)}")
         if low.any():
-            reach.append(f"an ESS of {self._ess_limit:.0f}")
+            reach.append(f"an ESS of {whole(self._ess_limit)}")
         return [
             f"A threshold is missed in {quoted(self._evidence.names[high | low])}, but by no more "
             f"than chance: with {self.judged.sum():,} columns and {self._evidence.walkers:,} "
@@ -105,7 +107,7 @@ class Thresholds:
         names = self._evidence.names[apart]
         text = (
             f"Each walker looks settled in {quoted(names)}, but they or their halves disagree "
-            f"(R-hat up to {self.rhat[apart].max():.3f})."
+            f"(R-hat up to {fixed(self.rhat[apart].max(), 3)})."
         )
         advice = (
             "They may sit in separate modes: see walker_stats(), and rerun much longer or with "

@@ -116,7 +116,7 @@ def check(
     ] = VerdictFormat.text,
 ) -> None:
     """Judge the run. Exit with 0 if it converged, 1 if not, 2 on an error."""
-    from ..display.table import json_text
+    from ..io.json_file import json_text
     from ..io.yaml_file import yaml_text
 
     part = reading.run(files)

@@ -86,12 +86,18 @@ class Reading:
         return Part(results, dropped, self.thin, walkers or range(count))
 
     def _open(self, files: Sequence[Path]) -> "Results":
+        from ..exchange.importing import NETCDF_SUFFIXES
+
         reader, suffixes = bffresults.Results, [file.suffix.lower() for file in files]
         results: Results
         if suffixes == [".ckpt"]:
             nuisances = self.nuisance or None
             results = reader.from_checkpoint(files[0], self.specs, nuisances, device=self.device)
-        elif self.group is not None and len(files) == 1 and suffixes[0] not in (".pt", ".nc"):
+        elif (
+            self.group is not None
+            and len(files) == 1
+            and suffixes[0] not in (".pt", *NETCDF_SUFFIXES)
+        ):
             results = reader.from_emcee(files[0], group=self.group, device=self.device)
         elif self.truncate and set(suffixes) == {".csv"}:
             results = reader.from_cmdstan(files, truncate=True, device=self.device)

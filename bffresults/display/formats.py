@@ -1,6 +1,6 @@
 """How the cells of each kind of table are rounded."""
 
-from .numbers import fixed, rounded, significant
+from .numbers import fixed, rounded, significant, whole
 from .table import Row
 
 
@@ -21,6 +21,10 @@ def _narrow_side(row: Row) -> float:
 
 def diagnostics_cell(row: Row, column: str) -> str:
     return fixed(row[column], 3 if column == "rhat" else 0)
+
+
+def measures(rhat: float, ess: float) -> str:
+    return f"R-hat {fixed(rhat, 3)}, ESS {whole(ess)}"
 
 
 def error_cell(row: Row, column: str) -> str:

@@ -28,6 +28,11 @@ def fixed(value: float, decimals: int) -> str:
     return f"{round(value, decimals) + 0.0:.{decimals}f}"
 
 
+def whole(value: float) -> str:
+    """In a sentence, with its thousands marked."""
+    return f"{value:,.0f}" if abs(value) < 1e12 else significant(value)
+
+
 def exponent(value: float, digits: int) -> int:
     """The power of ten of a value once it is rounded to so many digits."""
     return int(f"{value:.{digits - 1}e}".partition("e")[2])

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..draws.options import MAX_DECIMALS
+from ..io.json_file import json_text
 from ..io.yaml_file import yaml_text
 from .numbers import fixed
-from .table import Row, Table, json_text
+from .table import Row, Table
 
 
 def sets_text(sets: Mapping[str, np.ndarray], leading: list[str], form: str) -> str:

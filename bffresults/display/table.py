@@ -3,10 +3,8 @@
 import csv
 import html
 import io
-import json
-import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -14,6 +12,7 @@ import numpy as np
 import yaml
 
 from ..io.atomic import PathLike, write_text
+from ..io.json_file import json_text
 from ..io.yaml_file import yaml_text
 from . import escape
 from .numbers import significant
@@ -135,19 +134,6 @@ class Table(dict[Any, Row]):
         for name, row in self.items():
             lines.append([literal(str(name)), *(cell(row, key) for key in columns)])
         return lines
-
-
-def json_text(data: Any) -> str:
-    """Strict JSON, which has no NaN or infinity."""
-
-    def strict(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: strict(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [strict(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    return json.dumps(strict(data), indent=2, ensure_ascii=False) + "\n"
 
 
 def _aligned(lines: list[list[str]]) -> list[list[str]]:

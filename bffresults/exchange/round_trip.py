@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from ..io.oversize import shallow_json
+from ..io.json_file import shallow_json
 from ..io.plain import plain
 from ..parameters import fields, qoi
 from ..parameters.specs import Specs

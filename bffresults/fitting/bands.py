@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import scipy
 
+from ..stats import summaries
 from .arguments import Arguments, Signature, sampled_names
 from .curve import Curve
 from .data import as_numpy
 from .draws import covariance_factor
 from .result import FitResult
 
-MASSES = np.array([0.68, 0.95])
+MASSES = np.array(summaries.MASSES)
 STATES, FEWEST_STATES, WORK = 2000, 200, 10**8
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from ..checks.verdict import Problem, Verdict
-from ..display.numbers import significant
+from ..display.numbers import significant, whole
 from ..errors import listing, quoted
 from .patterns import outliers, pattern_chance, pulling_outlier
 
@@ -110,7 +110,7 @@ def _chi_squared(result: "FitResult") -> list[Problem]:
         return []
     digits, spread = max(len(str(result.dof)) + 1, 3), math.sqrt(2 * result.dof)
     expected = (
-        f"χ² is {result.chi_squared:,.{digits}g} where {result.dof:,} ± {spread:,.0f} is expected"
+        f"χ² is {result.chi_squared:,.{digits}g} where {result.dof:,} ± {whole(spread)} is expected"
     )
     factor = significant(math.sqrt(result.reduced_chi_squared), 3)
     if result.p_value < CHANCE:

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from ..display.table import json_text
 from ..errors import quoted
 from ..parameters import fields
 from .atomic import PathLike, replacing
-from .oversize import MAX_PACKING, shallow_json
+from .json_file import json_text, shallow_json
+from .oversize import MAX_PACKING
 
 NUMBERS_FILE, ARRAYS_FILE = "nlsq_result.json", "nlsq_arrays.npz"
 VERSION_KEY, VERSION = "bffresults_fit_format", 1

@@ -45,6 +45,14 @@ class PriorInForce:
             return logarithm and _exponentiated(logarithm)
         return _cut(self._priors[name], *self.limits(name))
 
+    def density(self, name: str, points: np.ndarray, *, cut: bool) -> np.ndarray | None:
+        """Unless ``cut``, that of a column of the chain as it was given."""
+        if cut:
+            marginal = self.of(name)
+            return None if marginal is None else marginal.density(points)
+        prior = self._priors.get(name)
+        return None if prior is None else np.exp(prior.log_prob(torch.from_numpy(points)).numpy())
+
     def limits(self, name: str) -> tuple[float, float]:
         """The bounds, narrowed by a uniform prior."""
         lower, upper = self._space.bounds.get(name, UNBOUNDED)

@@ -16,6 +16,7 @@ from ..parameters import fields
 from ..processing.labelling import labelled_runs
 from . import corner_labels, style
 from .canvas import Key, add_line, add_shapes, curve, finished, keyed, line, under, write_centred
+from .choosing import overlaid_names, sampled_columns
 from .contours import MASS_IN_VIEW, Regions, regions
 from .corner_layout import CornerLayout, default_panel
 from .corner_looks import Looks
@@ -27,7 +28,7 @@ from .corner_options import (
     read_truths,
 )
 from .naming import Metadata, Naming
-from .posterior import Interval, Marginal, joint_window, marginals, overlaid_names, sampled_columns
+from .posterior import Interval, Marginal, joint_window, marginals
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # corner imports ArviZ if it can, which announces its plans

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..errors import quoted, unknown_name
 from ..parameters import fields
+from ..stats import summaries
 
-MASSES = (0.68, 0.95)
-QUANTILES = (0.16, 0.5, 0.84)
+MASSES = summaries.MASSES
+QUANTILES = tuple(sorted(summaries.QUANTILES))
 
 
 def read_masses(levels: Any) -> list[float]:

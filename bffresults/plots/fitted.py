@@ -8,6 +8,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..display.numbers import whole
 from ..fitting.arguments import Arguments, read_one_set
 from ..fitting.data import Data, as_numpy
 from ..fitting.model import Model
@@ -70,7 +71,7 @@ class Subject:
 
 def misfit(norm: Any, points: int, has_sigma: bool) -> str:
     total = float(norm) ** 2
-    number = f"{total:,.0f}" if 99.9 <= total < 1e9 else typeset(f"{total:#.3g}")
+    number = whole(total) if 99.9 <= total < 1e9 else typeset(f"{total:#.3g}")
     return f"{'χ²' if has_sigma else 'sum of squares'} = {number} for {points:,} points"
 
 

@@ -13,8 +13,9 @@ from ..display.formats import is_skewed
 from ..processing.labelling import labelled_runs
 from . import style
 from .canvas import Entry, add_line, add_shapes, curve, finished, line, under
+from .choosing import overlaid_names, sampled_columns
 from .naming import Metadata
-from .posterior import Marginal, marginals, overlaid_names, sampled_columns
+from .posterior import Marginal, marginals
 from .sheet import Cell, Sheet, shown_interval
 
 if TYPE_CHECKING:

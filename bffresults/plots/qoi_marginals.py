@@ -14,8 +14,9 @@ from ..parameters import fields
 from ..stats.influence import TEMPERATURE
 from . import style
 from .canvas import Entry, add_line, add_shapes, curve, finished, line, under
+from .choosing import chosen_names, sampled_columns
 from .naming import Metadata
-from .posterior import chosen_names, marginals, sampled_columns
+from .posterior import marginals
 from .sheet import Cell, Sheet
 
 if TYPE_CHECKING:

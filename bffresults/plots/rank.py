@@ -10,15 +10,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ..display.numbers import fixed
+from ..display.formats import measures
 from ..stats.convergence import MIN_STEPS
 from ..stats.traces import CONFIDENCE, RANK_BINS, chance_band, rank_distributions
 from . import style
 from .canvas import Entry, add_line, balanced_columns, finished, line, write_centred
 from .cast import Cast, cast
+from .choosing import chosen_names
 from .grid import draw_grid, heading
 from .naming import Metadata, Naming
-from .posterior import Interval, chosen_names
+from .posterior import Interval
 from .text import label
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def _spreads(results: "Results", names: list[str]) -> list[Spread]:
 
 
 def _measures(rhat: float, bulk: float, tail: float) -> str:
-    return "" if np.isnan(rhat) else f"R-hat {fixed(rhat, 3)}, ESS {np.fmin(bulk, tail):,.0f}"
+    return "" if np.isnan(rhat) else measures(rhat, np.fmin(bulk, tail))
 
 
 def _band_style() -> style.Look:

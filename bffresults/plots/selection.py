@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from ..stats.convergence import MIN_STEPS
 from ..stats.summaries import correlation, covariance
 from .canvas import offscreen
+from .choosing import chosen_names
 from .options import FIGURES
-from .posterior import chosen_names
 
 if TYPE_CHECKING:
     from ..results import Results

@@ -18,9 +18,10 @@ from ..stats.traces import envelope
 from . import style
 from .canvas import Entry, add_line, finished, line, write_centred
 from .cast import Cast, cast
+from .choosing import chosen_names
 from .grid import draw_grid, heading
 from .naming import Metadata, Naming
-from .posterior import Interval, chosen_names, padded
+from .posterior import Interval, padded
 
 if TYPE_CHECKING:
     from ..results import Results

@@ -12,10 +12,12 @@ import torch
 from torch import Tensor
 
 from .autocorrelation import effective_size, ess, spread_of, times_given
-from .blocks import Block, TallBlock, Work, map_columns
+from .blocks import Block, TallBlock
 from .parts import Parts, column_count
+from .passes import Work, map_columns
 from .primitives import compare
-from .ranks import Ranked, RankTable, normal_scores
+from .ranks import Ranked
+from .scores import RankTable, normal_scores
 from .series import Series, chain_means, chain_moments, rows_of
 
 DIAGNOSTICS = ("rhat", "ess_bulk", "ess_tail")

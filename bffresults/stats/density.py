@@ -13,9 +13,10 @@ from torch import Tensor
 
 from . import binning, logspline, primitives
 from .autocorrelation import ess
-from .blocks import Block, Work, map_blocks
+from .blocks import Block
 from .convergence import MIN_STEPS
 from .parts import Parts
+from .passes import Work, map_blocks
 from .ranks import Ranked
 from .segments import find_segments
 from .series import during

@@ -21,7 +21,7 @@ from .series import Series, Tiled
 from .workers import each, on_one_thread
 
 SAMPLE = 1 << 18
-SCORES = 4000
+SCORES = 8000
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 from .autocorrelation import autocorrelation_time
-from .blocks import Block, Work, map_blocks
+from .blocks import Block
 from .parts import Part, Parts, column_count, states_at
+from .passes import Work, map_blocks
 from .series import applied, course, period_of
 from .workers import on_one_thread
 

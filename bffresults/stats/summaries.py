@@ -9,16 +9,19 @@ import torch
 from torch import Tensor
 
 from .autocorrelation import ess
-from .blocks import Block, Work, map_columns
+from .blocks import Block
 from .convergence import MIN_STEPS, undefined
 from .density import Densities
 from .parts import Parts, column_count, loaded, over_steps, step_spans
+from .passes import Work, map_columns
 from .primitives import compare
 from .series import applied, chain_means, halved, rows_of
 from .workers import on_one_thread
 
 QUANTILES = {0.5: "median", 0.16: "q16", 0.84: "q84"}
 SUMMARY = ("mean", "std", *QUANTILES.values(), "mode")
+# The bands and contours that figures show by default.
+MASSES = (0.68, 0.95)
 MCSE = ("mean", "std", "median")
 ERRORS = Work("Monte Carlo errors")
 # Φ(∓1), to the digits that Stan's posterior package uses.

@@ -7,9 +7,10 @@ import scipy
 import torch
 from torch import Tensor
 
-from .blocks import Block, Work, map_columns
+from .blocks import Block
 from .parts import Parts, over_steps, step_spans
-from .ranks import RankTable
+from .passes import Work, map_columns
+from .scores import RankTable
 from .series import chain_sums, halved
 
 RANK_BINS = 40
