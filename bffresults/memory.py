@@ -18,8 +18,9 @@ from torch import Tensor
 
 # A larger file is mapped, and a larger chain is worked on a group of columns at a time.
 LARGE_BYTES = 256 << 20
-# Such a group takes this share of the chain, so that the number of passes stays the same.
-BUDGET_SHARE, LEAST_BUDGET, MOST_BUDGET = 10, 200 << 20, 2 << 30
+# Such a group takes one part in so many of the chain, so that the number of passes stays the same.
+MAPPED_SHARE, HELD_SHARE = 10, 3
+LEAST_BUDGET, MOST_BUDGET = 200 << 20, 2 << 30
 # A copy from a mapped run goes to a temporary file from this size on.
 SCRATCH_BYTES = 32 << 20
 # Reading the gaps of a strided view along with it is cheapest, up to this size.
@@ -164,11 +165,12 @@ def held_limit(*sources: Tensor) -> float:
     return SCRATCH_BYTES if any(file_behind(tensor) is not None for tensor in sources) else math.inf
 
 
-def budget(total_bytes: int, device: torch.device) -> int:
-    """The bytes for one group of the columns of a chain of this size."""
+def budget(sources: Sequence[Tensor], device: torch.device) -> int:
+    """The bytes for one group of the columns of these tensors."""
     if device.type == "cuda":
         return free_on_card(device) // 4
-    return min(max(total_bytes // BUDGET_SHARE, LEAST_BUDGET), MOST_BUDGET)
+    shares = (t.nbytes // (MAPPED_SHARE if file_behind(t) else HELD_SHARE) for t in sources)
+    return min(max([*shares, LEAST_BUDGET]), MOST_BUDGET)
 
 
 def free_on_card(device: torch.device) -> int:

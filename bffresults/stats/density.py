@@ -66,7 +66,7 @@ def map_densities(
     def run(block: Block) -> Tensor:
         ranked = block.ranked
         ranked.sorted  # noqa: B018 (the many look-ups below are quicker once this is there)
-        effective, logs = _effective_size(block), logarithmic[block.columns, None]
+        effective, logs = _effective_size(ranked), logarithmic[block.columns, None]
         if logs.any():
             found = _estimate_by_logs(ranked, effective, bounds[block.columns], logs)
         else:
@@ -91,13 +91,13 @@ def unpacked(row: Tensor) -> tuple[Tensor, Tensor]:
     return grid, torch.zeros_like(grid).scatter_reduce_(0, place, values, "amax")
 
 
-def _effective_size(block: Block) -> Tensor:
+def _effective_size(ranked: Ranked) -> Tensor:
     """The effective sample size for the shape of the density, from a square wave over the ranks.
 
     The bulk ESS would blur modes that the walkers seldom cross between, although each is well
     sampled. A wave decorrelates faster than the broad features do, hence the factor of two.
     """
-    ranked, layout = block.ranked, block.ranked.layout
+    layout = ranked.layout
     if layout.length < MIN_STEPS:
         return ranked.values.new_full((len(ranked.values),), layout.size)
     turns = ranked.values.new_tensor(range(1, 12, 2)) * ((layout.size - 1) / 12)
@@ -105,14 +105,14 @@ def _effective_size(block: Block) -> Tensor:
     # Equal values go to the side of their mean rank.
     half_ranks = ranked.count_below(edges) + ranked.count_below(edges, inclusive=True) - 1
     edges = edges.nextafter(edges - edges.abs() - 1).where(half_ranks > 2 * turns, edges)
-    waves = block.series(lambda values: primitives.passes_odd(values, edges))
+    waves = layout.unfold(primitives.passes_odd(ranked.values, edges).float())
     time = ranked.values.new_zeros(len(edges))
     if layout.size >= THINNED_FROM and layout.length >= 100 * THINNING:
-        thinned = during(waves[0], slice(None, None, THINNING))
+        thinned = during(waves, slice(None, None, THINNING))
         time = THINNING * math.prod(thinned.shape[1:]) / ess([thinned], slow=layout.slow)
     # Thinning hides what is quicker than its steps.
     if (is_quick := time < 2 * THINNING).any():
-        time = (layout.size / ess(waves, slow=layout.slow)).where(is_quick, time)
+        time = (layout.size / ess([waves], slow=layout.slow)).where(is_quick, time)
     time = 1 + 2 * (time - 1).clamp(min=0)
     # Rounding keeps the last digits of the sums, and so the walkers' order, out of the result.
     return (layout.size / (time.log2() * 2).round().div(2).exp2()).clamp(min=2)

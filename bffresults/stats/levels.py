@@ -118,7 +118,7 @@ def _encode(values: Tensor, edges: Tensor) -> tuple[Tensor, Tensor, Tensor, int]
     # Sorting, and then seeking the edges among the values, beats seeking each value among them.
     order = primitives.argsort(values[None])[0][0]
     ordered = values.index_select(0, order)
-    stops = torch.searchsorted(ordered, edges, right=True)
+    stops = primitives.places_after(ordered, edges)
     counts = stops.diff(prepend=stops.new_zeros(1))
     least, greatest = (ordered[i.clamp(0, len(order) - 1)] for i in (stops - counts, stops - 1))
     ends = torch.stack([-least, greatest]).where(counts > 0, -torch.inf)

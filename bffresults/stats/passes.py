@@ -54,9 +54,9 @@ class Work:
 def map_blocks(function: Callable[[Block], Result], parts: Parts, work: Work) -> list[Result]:
     steps, walkers, _ = parts[0].shape
     tall, results = is_tall(steps * walkers, parts[0].device), []
-    sizes = [part.source.nbytes for part in parts if isinstance(part, Streamed)]
-    room = memory.budget(max(sizes, default=0), parts[0].device)
-    is_held = not sizes and not tall
+    sources = [part.source for part in parts if isinstance(part, Streamed)]
+    room = memory.budget(sources, parts[0].device)
+    is_held = not sources and not tall
 
     def of_group(columns: slice) -> Iterator[tuple[slice, Result]]:
         if is_held:

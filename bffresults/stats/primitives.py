@@ -94,6 +94,13 @@ def count(mask: Tensor) -> int:
     return int(np.count_nonzero(mask.numpy()) if tuned(mask.device) else mask.count_nonzero())
 
 
+def places_after(ordered: Tensor, keys: Tensor) -> Tensor:
+    """How many of an ascending row are at most each of the ascending ``keys``."""
+    if not tuned(ordered.device):
+        return torch.searchsorted(ordered, keys, right=True)
+    return torch.from_numpy(ordered.numpy().searchsorted(keys.numpy(), "right"))
+
+
 def repeated(values: Tensor, counts: Tensor) -> Tensor:
     if not tuned(values.device):
         return values.repeat_interleave(counts)

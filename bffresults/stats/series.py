@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .parts import block_values
-from .workers import each, on_one_thread, spans
+from .workers import each, on_one_thread, spans, worker_count
 
 Result = TypeVar("Result")
 
@@ -40,7 +40,8 @@ class Tiled:
     def tiles(self, period: int = 1) -> list[tuple[slice, slice]]:
         """Whole walkers or, of a long one, stretches of whole periods."""
         walkers, halves, length = self.source.shape
-        size = max(block_values(self.device) // 2 // halves, 1)
+        # However many threads there are, their tiles together take the memory of two blocks.
+        size = max(2 * block_values(self.device) // max(worker_count(), 2) // halves, 1)
         stretches = [
             slice(span.start * period, min(span.stop * period, length))
             for span in spans(-(-length // period), size // period)
