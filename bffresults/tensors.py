@@ -1,7 +1,7 @@
 """Users' arrays as tensors of our own, and the device to compute on."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ AUTO_CUDA_VALUES = 2_000_000
 # On a GPU with less room than this, the blocks would be too small to pay.
 AUTO_CUDA_BYTES = 2 << 30
 PARALLEL_COPY_VALUES = 1_000_000
+CACHED_VALUES = 250_000
 SHAPE_HINTS = {
     1: " For one walker and one parameter, pass chain[:, None, None].",
     2: " Do not flatten the walkers. For one walker pass chain[:, None, :], and for one parameter"
@@ -172,6 +173,14 @@ def compute_device(chain: Tensor, requested: torch.device | None) -> torch.devic
         if memory.free_on_card(card) > AUTO_CUDA_BYTES:
             return card
     return chain.device
+
+
+def by_rows(function: Callable[[Tensor], Any], data: Any) -> np.ndarray:
+    """``function`` of float64 rows, on the workers and so few at a time that they stay cached."""
+    rows = np.atleast_2d(np.asarray(data, dtype=float))
+    stretches = spans(len(rows), max(CACHED_VALUES // max(rows[:1].size, 1), 4000)) or [slice(0)]
+    found = in_parallel(lambda some: function(torch.from_numpy(rows[some].copy())), stretches)
+    return np.concatenate(found)
 
 
 @contextlib.contextmanager

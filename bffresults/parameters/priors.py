@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..errors import listing
+from ..tensors import by_rows
 from . import fields
 
 KINDS = ("normal", "uniform")
@@ -135,7 +136,7 @@ class Priors(Sequence[Prior]):
     def log_prob(self, theta: Any) -> Any:
         """The joint log density of each row ``(n, dim)``. A tensor gives a tensor."""
         if not isinstance(theta, Tensor):
-            return self.log_prob(torch.from_numpy(np.array(theta, dtype=float))).numpy()
+            return by_rows(self.log_prob, theta)
         rows = torch.atleast_2d(theta if theta.is_floating_point() else theta.double())
         if rows.shape[-1] != len(self):
             raise ValueError(f"Expected {len(self)} columns, got the shape {tuple(theta.shape)}.")

@@ -1,7 +1,7 @@
 """The bounds and charge constraints of a force field's parameters."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,7 @@ from torch import Tensor
 from ..errors import quoted
 from ..io.atomic import PathLike
 from ..io.yaml_file import read_yaml, write_yaml
-from ..stats.parts import CPU_BLOCK_VALUES
-from ..stats.workers import in_parallel, spans
+from ..tensors import by_rows
 from . import fields
 from .constraints import ChargeConstraint, solve
 
@@ -115,7 +114,7 @@ class Specs:
     def complete(self, X: Any) -> Any:  # noqa: N803 (BFF's name)
         """Rows of explicit values to rows of all ``names``. A tensor gives a tensor."""
         if not isinstance(X, Tensor):
-            return _by_rows(self.complete, X)
+            return by_rows(self.complete, X)
         explicit = torch.atleast_2d(X if X.is_floating_point() else X.double())
         if explicit.shape[-1] != len(self.explicit_names):
             raise ValueError(
@@ -129,7 +128,7 @@ class Specs:
     def is_valid(self, X: Any) -> Any:  # noqa: N803
         """For each row of explicit values, whether every parameter is within its bounds."""
         if not isinstance(X, Tensor):
-            return _by_rows(lambda rows: self._inside(self.complete(rows).numpy()).all(-1), X)
+            return by_rows(lambda rows: self._inside(self.complete(rows).numpy()).all(-1), X)
         return self._inside(self.complete(X)).all(-1)
 
     def _inside(self, values: Any) -> Any:
@@ -173,11 +172,3 @@ class Specs:
 
     def __repr__(self) -> str:
         return f"Specs({len(self.explicit_names)} explicit, {len(self.implicit_names)} implicit)"
-
-
-def _by_rows(function: Callable[[Tensor], Any], data: Any) -> np.ndarray:
-    """A few rows at a time, which stay in the cache while their columns are gone through."""
-    rows = np.atleast_2d(np.asarray(data, dtype=float))
-    stretches = spans(len(rows), CPU_BLOCK_VALUES // 3 // max(rows[:1].size, 1)) or [slice(0)]
-    found = in_parallel(lambda some: function(torch.from_numpy(rows[some].copy())), stretches)
-    return np.concatenate(found)
