@@ -46,8 +46,7 @@ def write_figures(
             warnings.warn(f"{note} Choose others with names= (--name).", BffResultsWarning, 2)
     # Some publishers refuse matplotlib's default of Type 3 fonts.
     written, font_type = [], setting("pdf.fonttype", 42)
-    for kind in kinds:
-        figure = selection.draw(kind)
+    for kind, figure in selection.drawn(kinds):
         for form in formats:
             written.append(Path(folder, f"{kind}.{form}"))
             with replacing(written[-1]) as stream, mpl.rc_context({"pdf.fonttype": font_type}):

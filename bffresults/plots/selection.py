@@ -1,12 +1,13 @@
 """Which figures a run gets, and which parameters they show when there are too many."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..display.progress import Progress
 from ..stats.convergence import MIN_STEPS
 from ..stats.summaries import correlation, covariance
 from .canvas import offscreen
@@ -63,7 +64,13 @@ class Selection:
         }
         return [kind for kind in FIGURES if not lacking.get(kind)]
 
-    def draw(self, kind: str) -> Figure:
+    def drawn(self, kinds: Sequence[str]) -> Iterator[tuple[str, Figure]]:
+        with Progress("Drawing", len(kinds), "figures") as progress:
+            for done, kind in enumerate(kinds, 1):
+                yield kind, self._draw(kind)
+                progress.show(done)
+
+    def _draw(self, kind: str) -> Figure:
         names = self.corner if kind == "corner" else self.names
         if kind in ("trace", "rank"):
             names = [*self.results._space.as_sampled(names), *self.results._log_prob_row]

@@ -85,7 +85,7 @@ def write_report(
         unresolved=influence is not None and np.isnan(np.asarray(influence)).any(),
         no_influence=no_influence,
         selection=selection,
-        images={kind: _image(selection.draw(kind)) for kind in figures},
+        images={kind: _image(figure) for kind, figure in selection.drawn(figures)},
         parameters=settings.parameter_rows(space, results.prior),
         constraints=settings.constraint_rows(space),
         qoi=settings.flattened(results.qoi),

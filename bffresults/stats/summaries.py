@@ -1,7 +1,7 @@
 """Location, spread and their Monte Carlo errors."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 from operator import le
 
 import scipy
@@ -75,13 +75,14 @@ def covariance(parts: Parts) -> Tensor:
         centred = shifted(tensors).sub_(mean)
         return centred.T @ centred
 
+    def added(total: Tensor, more: Tensor) -> Tensor:
+        return on_one_thread(lambda: total.add_(more))
+
     sums = over_steps(lambda _, tensors: shifted(tensors).sum(0), parts)
     mean = reduce(torch.add, sums) / (steps * walkers)
     # With fewer rows than columns, adding up the products would cost more than making them.
     stretches = step_spans(parts, -(-column_count(parts) // walkers))
-    total = next(found := over_steps(products, parts, stretches))
-    for more in found:
-        on_one_thread(partial(total.add_, more))
+    total = reduce(added, over_steps(products, parts, stretches))
     return on_one_thread(lambda: (total + total.T).div_(2 * steps * walkers))
 
 
