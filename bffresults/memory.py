@@ -6,6 +6,7 @@ import math
 import mmap
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
@@ -123,6 +124,12 @@ def release(tensor: Tensor) -> None:
     """Give back the pages that were touched in a mapped tensor. Its content stays."""
     if (file := file_behind(tensor)) is not None:
         file.madvise(mmap.MADV_DONTNEED)
+
+
+def trim_heap() -> None:
+    """glibc often cannot reuse what torch has freed, so its heap grows during a long pass."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
 
 
 def read_into(data: np.ndarray, descriptor: int, offset: int) -> bool:

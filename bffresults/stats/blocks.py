@@ -96,7 +96,7 @@ class TallBlock(Block):
         return ends[:, :1].amin(0), ends[:, 1:].amax(0)
 
     def during(self, steps: slice) -> Tensor:
-        return self._values[..., steps].double().reshape(1, -1)
+        return memory.resident(self._values[..., steps]).double().reshape(1, -1)
 
     def _by_tile(self, function: Callable[[Tensor], list[Tensor]]) -> Tensor:
         samples = Tiled(self._values, Tensor.double)

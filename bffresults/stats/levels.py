@@ -13,6 +13,7 @@ from operator import ne
 import torch
 from torch import Tensor
 
+from ..memory import release
 from . import primitives
 from .parts import spread
 from .ranks import Ranked
@@ -42,14 +43,14 @@ class Levels(Ranked):
 
     def __init__(self, samples: Tensor, codes: Tensor) -> None:
         """``codes`` is room in int16, of the same shape."""
-        self._samples, self._codes = Tiled(samples, Tensor.double), codes
-        edges = on_one_thread(lambda: _edges(samples))
+        self._samples, self._codes = Tiled(samples, Tensor.double), Tiled(codes, Tensor.int)
+        edges = _edges(self._samples)
 
         def encode(place: tuple[slice, slice]) -> tuple[Tensor, Tensor, int]:
-            found, *summary = _encode(self._samples.tile(*place).flatten(), edges)
+            found, counts, ends, runs = _encode(self._samples.tile(*place).flatten(), edges)
             target = codes[place[0], :, place[1]]
             target.copy_(found.view(target.shape))
-            return tuple(summary)  # type: ignore[return-value]
+            return counts, ends, runs
 
         counts = torch.zeros_like(edges, dtype=torch.int64)
         ends, runs = edges.new_full((2, len(edges)), -torch.inf), 0
@@ -57,6 +58,7 @@ class Levels(Ranked):
             counts += own_counts
             torch.maximum(ends, own_ends, out=ends)
             runs += own_runs
+            release(codes)
         used = counts > 0
         self._code_of = primitives.nonzero(used)
         self._least, self._greatest = -ends[0, used], ends[1, used]
@@ -81,22 +83,30 @@ class Levels(Ranked):
         wanted = is_open.new_zeros(int(self._code_of[-1]) + 1)
         wanted[self._code_of] = is_open
 
-        def members(place: tuple[slice, slice]) -> Tensor:
-            index = place[0], slice(None), place[1]
-            found = primitives.nonzero(wanted.index_select(0, self._codes[index].flatten().int()))
-            return self._samples.source[index].take(found).double()
+        def members(*place: slice) -> Tensor:
+            found = primitives.nonzero(wanted.index_select(0, self._codes.tile(*place).flatten()))
+            return self._samples.raw(*place).take(found).double()
 
-        ordered = torch.cat(list(each(members, self._samples.tiles()))).sort().values
+        ordered = torch.cat(list(self._samples.map(members))).sort().values
         skipped = (counts * ~is_open).cumsum(0)
         found = ordered[(ranks - skipped[levels]).clamp(0, len(ordered) - 1)]
         return found.where(is_open[levels], self._least[levels])[None]
 
 
-def _edges(samples: Tensor) -> Tensor:
+def _edges(samples: Tiled) -> Tensor:
     """The ascending upper end of each level. A value that recurs often gets one of its own."""
-    places = torch.from_numpy(spread(samples.numel(), SAMPLE)).to(samples.device)
-    ordered = primitives.sort(samples.take(places).double()[None])[0]
-    scores = torch.linspace(-4.6, 4.6, SCORES, dtype=torch.float64, device=samples.device)
+
+    def sample(*place: slice) -> Tensor:
+        tile = samples.raw(*place)
+        places = spread(tile.numel(), -(-SAMPLE * tile.numel() // samples.source.numel()))
+        return tile.take(torch.from_numpy(places).to(tile.device)).double()
+
+    found = list(samples.map(sample))
+    return on_one_thread(lambda: _edges_among(primitives.sort(torch.cat(found)[None])[0]))
+
+
+def _edges_among(ordered: Tensor) -> Tensor:
+    scores = torch.linspace(-4.6, 4.6, SCORES, dtype=torch.float64, device=ordered.device)
     shares = torch.special.ndtr(scores)
     shares = torch.cat([shares, (1 - shares[::2]) / 2, (1 + shares[::2]) / 2])
     knots = ordered[(shares * (len(ordered) - 1)).round().long().unique()]

@@ -18,7 +18,7 @@ from torch import Tensor
 from .. import memory
 from ..display.progress import Progress
 from . import primitives
-from .workers import each, on_one_thread, spans
+from .workers import each, on_one_thread, spans, worker_count
 
 Result = TypeVar("Result")
 
@@ -116,11 +116,16 @@ def block_values(device: torch.device) -> int:
     return int(min(GPU_BLOCK_VALUES, room / WORK_BYTES))
 
 
+def tile_values(device: torch.device) -> int:
+    """However many threads there are, their tiles together take the memory of two blocks."""
+    return 2 * block_values(device) // max(worker_count(), 2)
+
+
 def step_spans(parts: Parts, least: int = 1) -> list[slice]:
-    """Stretches of about one block each."""
+    """Stretches of about one tile each."""
     read = (math.prod(part.source.shape[1:]) for part in parts if isinstance(part, Streamed))
     step_values = max(sum(math.prod(part.shape[1:]) for part in parts), *read, 1)
-    return spans(len(parts[0]), max(block_values(parts[0].device) // step_values, least))
+    return spans(len(parts[0]), max(tile_values(parts[0].device) // step_values, least))
 
 
 def over_steps(

@@ -30,7 +30,7 @@ from .parts import (
 )
 from .repeats import Layout, compress, is_repetitive
 from .series import as_chains
-from .workers import MAX_WORKERS, each, on_one_thread, spans, worker_count
+from .workers import each, on_one_thread, spans, worker_count
 
 Result = TypeVar("Result")
 
@@ -127,10 +127,10 @@ def _map_held(
         width = max(1, most // (states[0].shape[1] + work.column_cost))
     if not primitives.tuned(parts[0].device):
         return map(run, spans(total, width))
-    rounds = -(-total // (width * worker_count()))
-    width = -(-total // (rounds * worker_count()))  # the same work for every worker
-    at_once = int(min(max(room / (WORK_BYTES * width * size), 2), 2 * MAX_WORKERS))
-    return each(run, spans(total, width), at_once)
+    threads = int(min(max(room / (WORK_BYTES * width * size), 2), worker_count()))
+    rounds = -(-total // (width * threads))
+    width = -(-total // (rounds * threads))  # the same work for every worker
+    return each(run, spans(total, width), threads)
 
 
 def _map_tall(
@@ -183,6 +183,7 @@ def _gathered(parts: Parts, columns: slice, room: int, tall: bool) -> list[Tenso
         return memory.room(part.shape[::-1], part.dtype, part.device, most=room).permute(2, 1, 0)
 
     sources = [cut(parts[index], source) for index, source, _ in _overlaps(parts, columns)]
+    memory.trim_heap()
     targets = list(map(room_for, sources))
     fill(targets, sources)
     return targets

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from .parts import block_values
-from .workers import each, on_one_thread, spans, worker_count
-
-Result = TypeVar("Result")
+from ..memory import resident
+from .parts import tile_values
+from .workers import each, on_one_thread, spans
 
 # The course of a tall column is held in at most so many periods.
 MOST_PERIODS = 1 << 17
@@ -33,20 +31,27 @@ class Tiled:
     def device(self) -> torch.device:
         return self.source.device
 
+    def raw(self, walkers: slice, steps: slice) -> Tensor:
+        return resident(self.source[walkers, :, steps])
+
     def tile(self, walkers: slice, steps: slice) -> Tensor:
-        source = self.source[walkers, :, steps]
+        source = self.raw(walkers, steps)
         return self.convert(source.reshape(1, -1)).view(1, -1, source.shape[2])
 
     def tiles(self, period: int = 1) -> list[tuple[slice, slice]]:
         """Whole walkers or, of a long one, stretches of whole periods."""
         walkers, halves, length = self.source.shape
-        # However many threads there are, their tiles together take the memory of two blocks.
-        size = max(2 * block_values(self.device) // max(worker_count(), 2) // halves, 1)
+        size = max(tile_values(self.device) // 2 // halves, 1)
         stretches = [
             slice(span.start * period, min(span.stop * period, length))
             for span in spans(-(-length // period), size // period)
         ]
         return [(some, steps) for some in spans(walkers, size // length) for steps in stretches]
+
+    def map(self, function: Callable[[slice, slice], Tensor], period: int = 1) -> Iterator[Tensor]:
+        """``function`` of the walkers and the steps of each tile."""
+        # Kept where a worker made them, small results would each pin a tile's worth of its heap.
+        return map(Tensor.clone, each(lambda place: function(*place), self.tiles(period)))
 
     def chains(self, walkers: slice) -> slice:
         halves = self.source.shape[1]
@@ -93,16 +98,15 @@ def whole(series: Series) -> Tensor:
 
 
 def map_tiles(
-    function: Callable[[Tensor, slice], Result], series: Series, period: int = 1
-) -> Iterator[tuple[slice, slice, Result]]:
+    function: Callable[[Tensor, slice], Tensor], series: Series, period: int = 1
+) -> Iterator[tuple[slice, slice, Tensor]]:
     """The chains and the steps of each tile, and ``function`` of it and its chains."""
     if isinstance(series, Tensor):
         chains, steps = (slice(0, size) for size in series.shape[1:])
         yield chains, steps, function(series, chains)
         return
-    tiles = series.tiles(period)
-    results = each(lambda place: function(series.tile(*place), series.chains(place[0])), tiles)
-    for (walkers, steps), result in zip(tiles, results, strict=True):
+    results = series.map(lambda w, steps: function(series.tile(w, steps), series.chains(w)), period)
+    for (walkers, steps), result in zip(series.tiles(period), results, strict=True):
         yield series.chains(walkers), steps, result
 
 
@@ -122,18 +126,19 @@ def chain_means(series: Series) -> Tensor:
 def chain_moments(series: Series) -> tuple[Tensor, Tensor]:
     """Each chain's mean, and the mean of the chains' variances."""
 
-    def moments(tile: Tensor, _: slice) -> tuple[Tensor, Tensor]:
+    def moments(tile: Tensor, _: slice) -> Tensor:
         # Measured from its first value, a chain that never moves has a variance of exactly zero.
         shifted = tile - tile[:, :, :1]
         offsets = shifted.mean(2, keepdim=True)
         squares = shifted.sub_(offsets).square_().sum((1, 2)).double()
-        return offsets[:, :, 0].double() + tile[:, :, 0], squares
+        return torch.cat([offsets[:, :, 0].double() + tile[:, :, 0], squares[:, None]], dim=1)
 
     _, chains, length = series.shape
     means: list[Tensor] = []
     squares = []
-    for _, steps, (mean, own_squares) in map_tiles(moments, series):
-        squares.append(own_squares)
+    for _, steps, found in map_tiles(moments, series):
+        mean = found[:, :-1]
+        squares.append(found[:, -1])
         if steps.start:  # a further stretch of the same chains (Chan, Golub and LeVeque 1983)
             shift, share = mean - means[-1], 1 - steps.start / steps.stop
             squares.append(shift.square().sum(1) * (steps.start * share))

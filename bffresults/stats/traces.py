@@ -43,7 +43,7 @@ def envelope(parts: Parts, stride: int) -> Tensor:
         if stretch.start % stride:
             low, mean, high = bands.pop()
             band = torch.stack([low.minimum(band[0]), mean + band[1], high.maximum(band[2])])
-        bands.append(band)
+        bands.append(band.clone())  # frees the worker's heap, as in Tiled.map
     return torch.cat(bands, dim=1)
 
 

@@ -8,6 +8,7 @@ milliseconds after their last one, so the calling thread should do no large oper
 import functools
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -17,12 +18,14 @@ from typing import TypeVar
 import torch
 
 from ..display.progress import keep_alive, silence_thread
+from ..memory import trim_heap
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # More threads than this only queue for the interpreter lock.
 MAX_WORKERS = 8
+TRIM_SECONDS = 0.3
 _starting = threading.Lock()
 
 
@@ -39,23 +42,31 @@ def worker_count() -> int:
 
 
 def each(
-    function: Callable[[Item], Result], items: Iterable[Item], at_once: int = 2 * MAX_WORKERS
+    function: Callable[[Item], Result], items: Iterable[Item], most_threads: int = MAX_WORKERS
 ) -> Iterator[Result]:
     """``map`` on the workers, or on the calling thread if torch is limited to one.
 
-    At most ``at_once`` items are under way, so that their memory is bounded.
+    Only a few items are under way at a time, so that their memory is bounded.
     """
-    count = worker_count()
+    count, trimmed = worker_count(), time.monotonic()
+
+    def between_items() -> None:
+        nonlocal trimmed
+        keep_alive()
+        if time.monotonic() > trimmed + TRIM_SECONDS:
+            trim_heap()
+            trimmed = time.monotonic()
+
     # Python closes every pool once the main thread has ended.
     if count == 1 or not threading.main_thread().is_alive():
         for item in items:
             if _task.abandoned.is_set():
                 raise CancelledError
             yield function(item)
-            keep_alive()
+            between_items()
         return
     with _starting:
-        pool = _pool(count)
+        pool = _pool(min(count, most_threads))
     abandoned, waiting = threading.Event(), iter(items)
 
     def run(item: Item) -> Result:
@@ -64,12 +75,12 @@ def each(
 
     started: deque[Future[Result]] = deque()
     try:
-        started.extend(pool.submit(run, item) for item in islice(waiting, at_once))
+        started.extend(pool.submit(run, item) for item in islice(waiting, 4 * count))
         while started:
             result = started.popleft().result()
             started.extend(pool.submit(run, item) for item in islice(waiting, 1))
             yield result
-            keep_alive()
+            between_items()
     finally:  # after Ctrl-C or an error, the workers stop at their next item
         abandoned.set()
         for future in started:
