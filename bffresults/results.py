@@ -48,6 +48,7 @@ from .tensors import (
     placed,
     read_only,
     requested_device,
+    standalone,
 )
 
 if TYPE_CHECKING:
@@ -313,6 +314,10 @@ class Results:
                 f"A Results does not change. Build a new one with the {name} you want."
             )
         super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        log_prob = None if self.log_prob is None else standalone(self.log_prob)
+        return vars(self) | {"_chain": standalone(self.chain), "_log_prob": log_prob}
 
     def __repr__(self) -> str:
         steps, walkers, _ = self._chain.shape

@@ -69,6 +69,12 @@ def as_tensor(data: Any, label: str, *, copy: bool = True) -> Tensor:
     return torch.from_numpy(np.asarray(array, dtype=dtype, order="C"))
 
 
+def standalone(tensor: Tensor) -> Tensor:
+    """Fit to pickle, which takes all the memory behind a view and would not notice a new file."""
+    is_whole = tensor.untyped_storage().nbytes() == tensor.nbytes
+    return tensor if is_whole and memory.file_behind(tensor) is None else _unmapped(tensor)
+
+
 def _unmapped(tensor: Tensor) -> Tensor:
     return collected([streamed(tensor)]) if tensor.ndim else memory.resident(tensor)
 
@@ -175,9 +181,11 @@ def compute_device(chain: Tensor, requested: torch.device | None) -> torch.devic
     return chain.device
 
 
-def by_rows(function: Callable[[Tensor], Any], data: Any) -> np.ndarray:
+def by_rows(function: Callable[[Tensor], Any], data: Any, width: int) -> np.ndarray:
     """``function`` of float64 rows, on the workers and so few at a time that they stay cached."""
-    rows = np.atleast_2d(np.asarray(data, dtype=float))
+    given = np.asarray(data, dtype=float)
+    if (rows := np.atleast_2d(given)).shape[-1] != width:  # its error should give the whole shape
+        return np.asarray(function(torch.from_numpy(given.copy())))
     stretches = spans(len(rows), max(CACHED_VALUES // max(rows[:1].size, 1), 4000)) or [slice(0)]
     found = in_parallel(lambda some: function(torch.from_numpy(rows[some].copy())), stretches)
     return np.concatenate(found)

@@ -1,5 +1,6 @@
 """Runs that are mapped, read in passes, or too tall to sort. Most tests shrink the limits."""
 
+import copy
 import io
 import os
 import pickle
@@ -135,6 +136,8 @@ def test_a_file_that_was_overwritten_gives_an_error(mapped, path, damage):
             lambda run=run: run.samples,
             lambda run=run: run.chain,
             lambda run=run: run.map,
+            lambda run=run: pickle.dumps(run),
+            lambda run=run: copy.deepcopy(run),
             lambda run=run: run.save(path.with_name("copy.pt")),
         ):
             with pytest.raises(OSError, match=r"results\.pt was overwritten.*Load the file again"):
@@ -185,6 +188,13 @@ def test_everything_that_a_run_holds_survives_mapping(path, monkeypatch):
     for key in ("derived", "sample_stats"):
         found, expected = (content["bffresults"][key] for content in (after, before))
         torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_a_pickle_holds_only_the_part_that_was_selected(mapped):
+    rest = mapped.derive({"x": lambda run: run["theta_0"]}).select(590)
+    pickled = pickle.dumps(rest)
+    assert len(pickled) < 8000
+    np.testing.assert_array_equal(pickle.loads(pickled).samples, rest.samples)
 
 
 def test_a_transposed_chain_in_a_file_is_read_in_pieces(path, monkeypatch):
@@ -308,6 +318,8 @@ def test_a_tall_column_that_stays_correlated_beyond_the_lags(monkeypatch):
     truth = [arviz.ess(column) for column in chain.T]
     shrink(monkeypatch, tall=1000)
     monkeypatch.setattr(series, "MOST_PERIODS", 2000)
+    np.testing.assert_allclose(np.asarray(bff.diagnose(chain))[:, 1], truth, rtol=1e-4)
+    monkeypatch.setattr(autocorrelation, "LONGEST_WHOLE", 20_000)
     monkeypatch.setattr(autocorrelation, "MOST_LAGS", 2000)
     np.testing.assert_allclose(np.asarray(bff.diagnose(chain))[:, 1], truth, rtol=0.03)
 

@@ -40,7 +40,9 @@ def shape_notes(evidence: Evidence, mixing: Mixing, mixed: np.ndarray) -> list[s
     left = np.minimum.accumulate(widths, axis=1)
     right = np.minimum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]
     noise = np.sqrt(2 * QUANTILE_BINS / mixing.diagnostics[rows, 1:2])
-    valley = widths > np.maximum(left, right) * 1.2 * np.exp(np.minimum(4.5 * noise, 3))
+    valley = widths - _resolution(widths) > np.maximum(left, right) * 1.2 * np.exp(
+        np.minimum(4.5 * noise, 3)
+    )
     several = valley.any(1) & (widths > 0).all(1) & mixed[rows]
     if several.any():
         notes.append(
@@ -48,3 +50,10 @@ def shape_notes(evidence: Evidence, mixing: Mixing, mixed: np.ndarray) -> list[s
             "them. Report hdi() instead of mean ± std, since the mean may lie between modes."
         )
     return notes
+
+
+def _resolution(widths: np.ndarray) -> np.ndarray:
+    """The widths between rounded values are multiples of one step, and uneven by as much."""
+    steps = np.diff(np.sort(widths, axis=1), prepend=0)
+    is_step = steps > 1e-6 * np.median(widths, axis=1, keepdims=True)
+    return np.asarray(steps.min(1, keepdims=True, initial=np.inf, where=is_step))

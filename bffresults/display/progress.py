@@ -3,7 +3,10 @@
 import sys
 import threading
 import time
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 PATIENCE_SECONDS = 1.0
 
@@ -19,20 +22,24 @@ _current = _Current()
 class Progress:
     """A context whose bar appears once the work has kept the user waiting, and then goes away.
 
-    Within another one it has no bar of its own, and keeps that of the outer one alive.
+    Within another one it has no bar of its own, and shows as a pass beside the outer one.
     """
 
     def __init__(self, label: str, total: int, unit: str = "") -> None:
         self._label, self._total, self._unit = label, total, unit
         self._done, self._due = 0, time.monotonic() + PATIENCE_SECONDS
         self._bar: Any = None
+        self._passes, self._pass_share = 0, 0.0
 
     def __enter__(self) -> "Progress":
-        _current.progress = _current.progress or self
+        _current.progress = outer = _current.progress or self
+        outer._passes += outer is not self
         return self
 
     def show(self, done: int) -> None:
-        self._done = min(done, self._total)
+        self._done, self._passes = min(done, self._total), 0
+        if (outer := _current.progress) is not None and outer is not self:
+            outer._pass_share = self._done / max(self._total, 1)
         keep_alive()
 
     def __exit__(self, *_: object) -> None:
@@ -43,6 +50,9 @@ class Progress:
 
     def _draw(self) -> None:
         if self._bar is not None:
+            # Where one step of the bar takes long, this shows that the work goes on.
+            is_slow = self._passes and self._bar.format_dict["elapsed"] > 2 * self._done
+            self._bar.postfix = f"pass {self._passes}: {self._pass_share:4.0%}" if is_slow else ""
             self._bar.update(self._done - self._bar.n)
         elif time.monotonic() >= self._due and not _current.is_silent and _is_watched():
             from tqdm import tqdm
@@ -53,11 +63,18 @@ class Progress:
                 total=self._total,
                 initial=self._done,
                 unit=self._unit,
-                bar_format="{l_bar}{bar}| " + counts + "[{elapsed}<{remaining}]",
+                bar_format="{l_bar}{bar}| " + counts + "[{elapsed}<{remaining}{postfix}]",
                 miniters=0,
                 smoothing=0,
                 leave=False,
             )
+
+
+def tracked(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
+    with Progress(label, total) as progress:
+        for done, item in enumerate(items, 1):
+            progress.show(done)
+            yield item
 
 
 def keep_alive() -> None:

@@ -136,7 +136,7 @@ class Priors(Sequence[Prior]):
     def log_prob(self, theta: Any) -> Any:
         """The joint log density of each row ``(n, dim)``. A tensor gives a tensor."""
         if not isinstance(theta, Tensor):
-            return by_rows(self.log_prob, theta)
+            return by_rows(self.log_prob, theta, len(self))
         rows = torch.atleast_2d(theta if theta.is_floating_point() else theta.double())
         if rows.shape[-1] != len(self):
             raise ValueError(f"Expected {len(self)} columns, got the shape {tuple(theta.shape)}.")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import memory
 from ..stats.parts import as_part, fill
-from ..tensors import as_array, as_tensor, moved_to, read_only
+from ..tensors import as_array, as_tensor, moved_to, read_only, standalone
 from . import fields
 
 DIVERGING = "diverging"
@@ -25,7 +25,7 @@ class Derived(dict[str, Tensor]):
         self.stacked = stacked
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Derived, (list(self), self.stacked)
+        return Derived, (list(self), standalone(self.stacked))
 
 
 def read_derived(derived: Mapping[str, Any] | None, chain: Tensor) -> Derived:

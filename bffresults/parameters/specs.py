@@ -114,7 +114,7 @@ class Specs:
     def complete(self, X: Any) -> Any:  # noqa: N803 (BFF's name)
         """Rows of explicit values to rows of all ``names``. A tensor gives a tensor."""
         if not isinstance(X, Tensor):
-            return by_rows(self.complete, X)
+            return by_rows(self.complete, X, len(self.explicit_names))
         explicit = torch.atleast_2d(X if X.is_floating_point() else X.double())
         if explicit.shape[-1] != len(self.explicit_names):
             raise ValueError(
@@ -127,9 +127,13 @@ class Specs:
 
     def is_valid(self, X: Any) -> Any:  # noqa: N803
         """For each row of explicit values, whether every parameter is within its bounds."""
-        if not isinstance(X, Tensor):
-            return by_rows(lambda rows: self._inside(self.complete(rows).numpy()).all(-1), X)
-        return self._inside(self.complete(X)).all(-1)
+        if isinstance(X, Tensor):
+            return self._inside(self.complete(X)).all(-1)
+
+        def of_rows(rows: Tensor) -> Any:
+            return self._inside(self.complete(rows).numpy()).all(-1)
+
+        return by_rows(of_rows, X, len(self.explicit_names))
 
     def _inside(self, values: Any) -> Any:
         bounds: Any = np.array(list(self._bounds.values()))

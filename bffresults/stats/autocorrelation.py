@@ -6,7 +6,7 @@ Geyer (1992). Series are ``(rows, chains, length)`` in float32, of a size near o
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import product
 
 import torch
@@ -14,8 +14,8 @@ from torch import Tensor
 
 from . import primitives
 from .parts import block_values
-from .series import Series, chain_means, chain_periods, period_of
-from .workers import each, spans
+from .series import Series, Tiled, chain_means, chain_periods, over_tiles, period_of
+from .workers import MAX_WORKERS, on_one_thread, spans
 
 Estimator = Callable[[Tensor, Tensor], Tensor]
 
@@ -25,8 +25,8 @@ SEGMENT, SEGMENT_LAGS = 8192, 512
 # The sum ends where a pair of correlations turns negative. Float32 cannot be trusted with the
 # sign of a pair that is closer to zero than this.
 SIGN_MARGIN = 1e-6
-# A tall column that is still correlated after so many lags gets the rest from its periods' means.
-MOST_LAGS = 1 << 19
+# A longer chain that is still correlated after so many lags gets the rest from its periods' means.
+LONGEST_WHOLE, MOST_LAGS = 1 << 19, 1 << 16
 
 
 def ess(series: Sequence[Series], *, slow: bool = False) -> Tensor:
@@ -85,13 +85,14 @@ def _times(series: Series, means: Tensor, between: Tensor, slow: bool) -> Tensor
 def _estimators(series: Series, slow: bool) -> Iterator[tuple[int, Estimator]]:
     """Each gives the sums of products at its number of lags."""
     _, chains, length = series.shape
-    most = length if isinstance(series, Tensor) else min(length, MOST_LAGS)
     if not slow and length > PRODUCT_LAGS and chains * length > 2 * PRODUCT_LAGS**2:
         yield PRODUCT_LAGS, _by_products
     if length > 2 * SEGMENT:
         yield SEGMENT_LAGS, _by_segments
-    first = min(most, max(500, min(length // 8, MOST_LAGS // 16)))
-    for lags, dtype in ((first, torch.float32), (most, torch.float64)):
+    ladder = [(min(length, max(500, length // 8)), torch.float32), (length, torch.float64)]
+    if isinstance(series, Tiled) and length > LONGEST_WHOLE:
+        ladder = [(MOST_LAGS, torch.float64)]
+    for lags, dtype in ladder:
         yield lags, partial(_by_fft, lags=lags, dtype=dtype)
 
 
@@ -99,15 +100,19 @@ def _sums(estimator: Estimator, lags: int, series: Series, means: Tensor) -> Ten
     if isinstance(series, Tensor):
         return estimator(series, means)
 
-    def of_tile(place: tuple[slice, slice]) -> Tensor:
+    def of_tile(walkers: slice, steps: slice) -> Tensor:
         """The products that start within a stretch: those up to ``lags`` later, less theirs."""
-        walkers, steps = place
         tile = series.tile(walkers, slice(steps.start, steps.stop + lags))
         own_means, later = means[:, series.chains(walkers)], tile[..., steps.stop - steps.start :]
         sums = estimator(tile, own_means)
         return sums - estimator(later, own_means) if later.numel() else sums
 
-    return reduce(torch.add, each(of_tile, series.tiles()))
+    # Many lags need long stretches, which are too large to give one to each of many threads.
+    tiles, threads = series.tiles(least=4 * lags), 2 if lags > SEGMENT else MAX_WORKERS
+    total = means.new_zeros((1, lags), dtype=torch.float64)
+    for sums in over_tiles(of_tile, tiles, threads):
+        on_one_thread(partial(total.add_, sums))
+    return total
 
 
 def _beyond(

@@ -17,10 +17,15 @@ def hdi(parts: Parts, support: Support, prob: float) -> list[list[tuple[float, f
     """Each column's intervals; one of NaN if the column is not finite."""
 
     def ends(block: Block, densities: Densities) -> Tensor:
-        found = _highest_density(densities, prob)
-        constant = block.ranked.constant
-        found[constant] = torch.nan
-        found[constant, :2] = block.ranked.values[constant, :1]
+        found, ranked = _highest_density(densities, prob), block.ranked
+        # The density spreads a lone value to a peak, of which the samples know nothing.
+        first = ranked.count_below(found[:, ::2].nan_to_num(torch.inf))
+        stop = ranked.count_below(found[:, 1::2].nan_to_num(-torch.inf), inclusive=True)
+        low, high = (ranked.at(i.clamp(0, block.layout.size - 1)) for i in (first, stop - 1))
+        is_lone = (low == high) & (stop - first > 1)
+        found = low.repeat_interleave(2, 1).where(is_lone.repeat_interleave(2, 1), found)
+        found[ranked.constant] = torch.nan
+        found[ranked.constant, :2] = ranked.values[ranked.constant, :1]
         return found
 
     rows = (row for block in map_densities(ends, parts, support) for row in block.tolist())

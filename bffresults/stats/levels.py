@@ -2,7 +2,7 @@
 
 The edges between levels are quantiles of a sample of the column, at even steps of the normal score
 and of the folded one. Samples of one level share a rank as ties do, which moves R-hat and ESS by
-about as much as float32 does. Order statistics are still exact: they sort only their own level.
+less than 1e-5. Order statistics are still exact: they sort only their own level.
 """
 
 from collections.abc import Sequence
@@ -18,8 +18,8 @@ from . import primitives
 from .parts import spread
 from .ranks import Ranked
 from .repeats import MIN_REPEATED_SHARE, Layout
-from .series import Series, Tiled
-from .workers import each, on_one_thread
+from .series import Series, Tiled, over_tiles
+from .workers import on_one_thread
 
 SAMPLE = 1 << 18
 SCORES = 8000
@@ -46,15 +46,15 @@ class Levels(Ranked):
         self._samples, self._codes = Tiled(samples, Tensor.double), Tiled(codes, Tensor.int)
         edges = _edges(self._samples)
 
-        def encode(place: tuple[slice, slice]) -> tuple[Tensor, Tensor, int]:
-            found, counts, ends, runs = _encode(self._samples.tile(*place).flatten(), edges)
-            target = codes[place[0], :, place[1]]
+        def encode(walkers: slice, steps: slice) -> tuple[Tensor, Tensor, int]:
+            found, counts, ends, runs = _encode(self._samples.tile(walkers, steps).flatten(), edges)
+            target = codes[walkers, :, steps]
             target.copy_(found.view(target.shape))
             return counts, ends, runs
 
         counts = torch.zeros_like(edges, dtype=torch.int64)
         ends, runs = edges.new_full((2, len(edges)), -torch.inf), 0
-        for own_counts, own_ends, own_runs in each(encode, self._samples.tiles()):
+        for own_counts, own_ends, own_runs in over_tiles(encode, self._samples.tiles()):
             counts += own_counts
             torch.maximum(ends, own_ends, out=ends)
             runs += own_runs

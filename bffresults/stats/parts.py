@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from .. import memory
-from ..display.progress import Progress
+from ..display.progress import tracked
 from . import primitives
 from .workers import each, on_one_thread, spans, worker_count
 
@@ -139,10 +139,7 @@ def over_steps(
         return function(steps, [loaded(part[steps]) for part in parts])
 
     stretches = step_spans(parts) if stretches is None else stretches
-    with Progress("Reading the run", len(stretches)) as progress:
-        for done, result in enumerate(each(run, stretches), 1):
-            progress.show(done)
-            yield result
+    return tracked(each(run, stretches), "Reading the run", len(stretches))
 
 
 def fill(targets: Sequence[Tensor], parts: Parts) -> None:

@@ -145,7 +145,7 @@ def _map_tall(
         left_out = middle[:, : steps % 2 * work.split].double().reshape(1, -1)
         finite = column.new_ones(1, dtype=torch.bool)
         block = TallBlock(
-            slice(index, index + 1), samples, left_out, finite, layout, column.dtype, room // 2
+            slice(index, index + 1), samples, left_out, finite, layout, column.dtype, room / 3
         )
         if not torch.cat([*block.extremes(), block.left_out], dim=1).isfinite().all():
             zeros = column.new_zeros(()).expand_as(samples)
@@ -160,7 +160,7 @@ def _groups(parts: Parts, room: int, tall: bool) -> Iterator[slice]:
     """The columns of each pass."""
     steps, walkers, _ = parts[0].shape
     # Beside the gathered columns stand the levels of one, or the copy without repeats.
-    left = room / (steps * walkers) - 2 if tall else room / (steps * walkers) / 1.7
+    left = room / (steps * walkers) / (1.5 if tall else 1.7)
     sizes = [part.dtype.itemsize for part in parts for _ in range(part.shape[2])]
     start = used = 0
     for index, size in enumerate(sizes):
@@ -172,7 +172,7 @@ def _groups(parts: Parts, room: int, tall: bool) -> Iterator[slice]:
 
 
 def _gathered(parts: Parts, columns: slice, room: int, tall: bool) -> list[Tensor]:
-    """Tall columns are stored walker by walker, and on disk if even one exceeds the budget."""
+    """Tall columns are stored walker by walker, and on disk if one and its levels exceed the budget."""
 
     def cut(part: Part, source: slice) -> Part:
         return converted(part, lambda tensor: tensor[..., source])
@@ -180,7 +180,9 @@ def _gathered(parts: Parts, columns: slice, room: int, tall: bool) -> list[Tenso
     def room_for(part: Part) -> Tensor:
         if not tall:
             return memory.room(part.shape, part.dtype, part.device)
-        return memory.room(part.shape[::-1], part.dtype, part.device, most=room).permute(2, 1, 0)
+        return memory.room(part.shape[::-1], part.dtype, part.device, most=room * 2 / 3).permute(
+            2, 1, 0
+        )
 
     sources = [cut(parts[index], source) for index, source, _ in _overlaps(parts, columns)]
     memory.trim_heap()

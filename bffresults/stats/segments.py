@@ -12,8 +12,9 @@ from .series import chain_sums
 
 # A column that keeps returning to this few values is discrete.
 MAX_DISCRETE_VALUES = 20
-# Among fewer states than twice this, any gap can be chance.
+# Among fewer distinct values than twice this, any gap can be chance.
 MIN_WINDOW = 8
+CELLS = 200
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,7 @@ def find_segments(ranked: Ranked, effective: Tensor) -> Segments:
     """Cut each column at its wide gaps, and leave out the stray points beyond them."""
     size = ranked.layout.size
     columns, states = ranked.sorted.shape
-    discrete = _is_discrete(ranked)
-    lasts = torch.arange(1, columns + 1, device=discrete.device) * states - 1
-    ends = torch.cat([_wide_gaps(ranked.sorted, effective, discrete), lasts]).sort().values
+    ends, discrete = _cuts(ranked, effective)
     column, stop = ends // states, ranked.count_through(ends)
     start = stop.roll(1) % size
     counts = stop - start
@@ -49,35 +48,42 @@ def find_segments(ranked: Ranked, effective: Tensor) -> Segments:
     return Segments(start[kept][index], stop[kept][index], slot < per_column)
 
 
-def _is_discrete(ranked: Ranked) -> Tensor:
+def _cuts(ranked: Ranked, effective: Tensor) -> tuple[Tensor, Tensor]:
+    """The flat positions in ``sorted`` at which a segment ends, and the discrete columns.
+
+    A gap is wide if 20 effective samples next to it span less. They are counted in distinct values,
+    since equal ones, as of a stuck walker, say nothing about the scale around them.
+    """
     ordered = ranked.sorted
-    for stride in (max(1, ordered.shape[1] // (4 * MAX_DISCRETE_VALUES)), 1):
-        distinct = ordered[:, ::stride].diff().sign().sum(1) + 1
-        if not (few := distinct <= MAX_DISCRETE_VALUES).any():
-            return few
+    columns, states = ordered.shape
+    gaps = torch.full_like(ordered, torch.inf)
+    torch.sub(ordered[:, 1:], ordered[:, :-1], out=gaps[:, :-1])
+    distinct = primitives.nonzero(primitives.compare(gaps, gt, gaps.new_zeros(())))
+    offsets = torch.searchsorted(distinct, torch.arange(columns + 1, device=gaps.device) * states)
+    counts = offsets.diff()
+    discrete = _is_discrete(ranked, counts)
+    windows = ((20 / effective).clamp(min=0.02) * counts).clamp(min=20).log2().ceil().exp2().long()
+    windows = windows.minimum(counts // 2)
+
+    def values_at(index: Tensor) -> Tensor:
+        return ordered.take(distinct.take(index))
+
+    # Every window holds a whole cell, so a gap below the narrowest cell needs no second look.
+    cells = torch.arange(CELLS + 1, device=gaps.device) * (counts[:, None] - 1) // CELLS
+    narrowest = values_at(offsets[:-1, None] + cells).diff().amin(1).masked_fill_(discrete, 0)
+    narrowest.clamp_(max=torch.finfo(gaps.dtype).max)
+    places = primitives.nonzero(primitives.compare(gaps, gt, narrowest[:, None]))
+    column, index = places // states, torch.searchsorted(distinct, places)
+    window, first, last = windows[column], offsets[column], offsets[column + 1] - 1
+    near, far = torch.stack([index, index + 1]), torch.stack([index - window, index + 1 + window])
+    span = (values_at(far.clamp(first, last)) - values_at(near.minimum(last))).abs()
+    is_wide = ((gaps.take(places) > 1.5 * span) & (far >= first) & (far <= last)).any(0)
+    return places[(is_wide & (window >= MIN_WINDOW)) | discrete[column] | (index == last)], discrete
+
+
+def _is_discrete(ranked: Ranked, distinct: Tensor) -> Tensor:
+    if not (few := distinct <= MAX_DISCRETE_VALUES).any():
+        return few
     series = ranked.layout.unfold(ranked.values)
     changes = chain_sums(lambda tile: tile.diff().count_nonzero(2), series).sum(1)
     return few & (changes >= 3 * distinct)
-
-
-def _wide_gaps(ordered: Tensor, effective: Tensor, discrete: Tensor) -> Tensor:
-    """The flat positions before the gaps that are wider than 20 effective samples next to them."""
-    states = ordered.shape[1]
-    if states == 1:
-        return torch.zeros(0, dtype=torch.int64, device=ordered.device)
-    windows = ((20 / effective).clamp(min=0.02) * states).log2().ceil().exp2().long()
-    windows = windows.clamp(max=states // 2)
-    # Every window holds a whole cell, so a gap below the narrowest cell needs no second look.
-    narrowest = ordered[:, :: max(1, states // 100)].diff().amin(1).masked_fill_(discrete, 0)
-    gaps = ordered.diff()
-    places = primitives.nonzero(primitives.compare(gaps, gt, narrowest[:, None]))
-    column, gap = places // (states - 1), gaps.take(places)
-    window, flat = windows[column], places + column
-    reach = torch.stack([flat - window, flat + 1 + window])
-    first, last = column * states, (column + 1) * states - 1
-    span = (
-        ordered.take(reach.clamp(first, last)) - ordered.take(torch.stack([flat, flat + 1]))
-    ).abs()
-    # Equal values, as of a stuck walker, say nothing about the scale around them.
-    is_wide = (gap > 1.5 * span) & (span > 0) & (reach >= first) & (reach <= last)
-    return flat[(is_wide.any(0) & (window >= MIN_WINDOW)) | discrete[column]]

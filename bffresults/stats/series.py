@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from ..display.progress import tracked
 from ..memory import resident
 from .parts import tile_values
-from .workers import each, on_one_thread, spans
+from .workers import MAX_WORKERS, each, on_one_thread, spans
+
+Result = TypeVar("Result")
 
 # The course of a tall column is held in at most so many periods.
 MOST_PERIODS = 1 << 17
@@ -38,10 +42,10 @@ class Tiled:
         source = self.raw(walkers, steps)
         return self.convert(source.reshape(1, -1)).view(1, -1, source.shape[2])
 
-    def tiles(self, period: int = 1) -> list[tuple[slice, slice]]:
+    def tiles(self, period: int = 1, least: int = 1) -> list[tuple[slice, slice]]:
         """Whole walkers or, of a long one, stretches of whole periods."""
         walkers, halves, length = self.source.shape
-        size = max(tile_values(self.device) // 2 // halves, 1)
+        size = max(tile_values(self.device) // 2 // halves, min(least, length))
         stretches = [
             slice(span.start * period, min(span.stop * period, length))
             for span in spans(-(-length // period), size // period)
@@ -51,7 +55,7 @@ class Tiled:
     def map(self, function: Callable[[slice, slice], Tensor], period: int = 1) -> Iterator[Tensor]:
         """``function`` of the walkers and the steps of each tile."""
         # Kept where a worker made them, small results would each pin a tile's worth of its heap.
-        return map(Tensor.clone, each(lambda place: function(*place), self.tiles(period)))
+        return map(Tensor.clone, over_tiles(function, self.tiles(period)))
 
     def chains(self, walkers: slice) -> slice:
         halves = self.source.shape[1]
@@ -59,6 +63,14 @@ class Tiled:
 
 
 Series = Tensor | Tiled
+
+
+def over_tiles(
+    function: Callable[[slice, slice], Result],
+    tiles: Sequence[tuple[slice, slice]],
+    most_threads: int = MAX_WORKERS,
+) -> Iterator[Result]:
+    return tracked(each(lambda place: function(*place), tiles, most_threads), "Tiles", len(tiles))
 
 
 def as_chains(by_walker: Tensor, length: int) -> Tensor:

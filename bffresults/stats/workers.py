@@ -69,9 +69,13 @@ def each(
         pool = _pool(min(count, most_threads))
     abandoned, waiting = threading.Event(), iter(items)
 
+    # Only in that mode can a worker write to the tensors that its caller made in it.
+    is_inference = torch.is_inference_mode_enabled()
+
     def run(item: Item) -> Result:
         _task.abandoned = abandoned
-        return function(item)
+        with torch.inference_mode(is_inference):
+            return function(item)
 
     started: deque[Future[Result]] = deque()
     try:

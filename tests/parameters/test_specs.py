@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -172,3 +174,11 @@ def test_yaml_beyond_the_limits(load, text, cause):
 def test_yaml_at_the_limits(load):
     deep = "x: " + "[" * 99 + "]" * 99 + "\n"
     assert load(CLEAN + deep + linked("x" * 9_999, "[" + "@, " * 100 + "]", 1)) == load(CLEAN)
+
+
+@pytest.mark.parametrize("shape", [(5,), (200_000, 5)])
+def test_errors_give_the_shape_that_was_passed(shape):
+    specs, priors = bff.Specs(water_specs()), bff.Priors([bff.Prior("normal", 0, 1)])
+    for call in (specs.complete, specs.is_valid, priors.log_prob):
+        with pytest.raises(ValueError, match=re.escape(f"got the shape {shape}")):
+            call(np.ones(shape))

@@ -157,3 +157,17 @@ def test_mode_is_the_peak_of_the_density(example):
 def test_samples_beyond_a_bound_still_count(rng):
     grid, values = column_run(rng.standard_normal(10_000), (0, 1)).density("x")
     np.testing.assert_allclose(values, stats.norm.pdf(grid), atol=0.01)
+
+
+@pytest.mark.parametrize("steps", [300, 30_000, 50_000])
+def test_the_interval_of_a_point_mass_is_that_point(steps, rng):
+    values = rng.standard_normal((steps, 32, 1))
+    assert run_of(np.where(values > 2.2, values, 0)).hdi(0.9)["theta_0"] == [(0, 0)]
+
+
+@pytest.mark.parametrize("width", [1e-3, 1.3e-3, 2e-3])
+def test_rounded_values_are_not_taken_for_several_modes(width, rng):
+    chain = (1000 + width * rng.standard_normal((3000, 32, 1))).astype(np.float32)
+    assert "several modes" not in run_of(chain).check().text
+    chain += 8 * width * (rng.random(chain.shape) < 0.5)
+    assert "several modes" in run_of(chain).check().text

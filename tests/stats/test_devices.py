@@ -174,6 +174,12 @@ def test_torch_settings_do_not_change_results():
         torch.set_float32_matmul_precision("highest")
 
 
+def test_inference_mode_does_not_change_results():
+    expected = everything(awkward_run(1))
+    with torch.inference_mode():
+        assert_same(everything(awkward_run(1)), expected)
+
+
 def test_an_absent_device_is_refused(example):
     with pytest.raises(RuntimeError, match="cuda:99"):
         example.to("cuda:99")

@@ -77,3 +77,18 @@ def test_blocks_and_compression(seed, monkeypatch):
     monkeypatch.setattr(repeats, "MIN_REPEATED_SHARE", 0)
     monkeypatch.setattr(parts, "CPU_BLOCK_VALUES", 1000)
     np.testing.assert_allclose(tables(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_density_depends_on_its_own_column_alone(seed):
+    """Whether repeated states are stored once depends on the other columns."""
+    rng = np.random.default_rng(seed)
+    chain = rng.normal(size=(200 // (seed % 3 + 1), 2, 3)).repeat(seed % 3 + 1, axis=0)
+    chain[:, 0] = chain[0, 0]
+    beside_noise = np.dstack([chain[..., :1], rng.normal(size=chain.shape)])
+    together, *others = (run_of(values) for values in (chain, chain[..., :1], beside_noise))
+    mode, (interval,) = together.summary()["theta_0"]["mode"], together.hdi(0.9)["theta_0"]
+    for results in (run_of(chain), *others):
+        results.density("theta_0")
+        assert results.summary()["theta_0"]["mode"] == pytest.approx(mode, rel=1e-9)
+        np.testing.assert_allclose(results.hdi(0.9)["theta_0"], [interval], atol=1e-4)
