@@ -77,7 +77,9 @@ def assert_each_figure_once(notebook):
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
         images = [output for output in cell.outputs if "image/png" in output.get("data", ())]
         assert len(images) == cell.source.count(".plot_"), cell.source
-        assert not [output for output in cell.outputs if output.get("name") == "stderr"]
+        errors = [output.text for output in cell.outputs if output.get("name") == "stderr"]
+        # A progress bar rewrites one line, and a warning ends its own.
+        assert "\n" not in "".join(errors)
 
 
 def test_the_tour_runs_and_shows_each_figure_once(folder, monkeypatch):

@@ -172,7 +172,7 @@ def _groups(parts: Parts, room: int, tall: bool) -> Iterator[slice]:
 
 
 def _gathered(parts: Parts, columns: slice, room: int, tall: bool) -> list[Tensor]:
-    """Tall columns are stored walker by walker, and on disk if one and its levels exceed the budget."""
+    """Tall columns are stored walker by walker, and on disk if one would exceed the budget."""
 
     def cut(part: Part, source: slice) -> Part:
         return converted(part, lambda tensor: tensor[..., source])

@@ -194,4 +194,6 @@ results.summary(), results.qoi_influence()
 assert "matplotlib" not in sys.modules
 results.plot_corner(names=["sigma O", "charge C1"]).canvas.draw()
 """
-    subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)
+    # With -W, pyparsing turns on warnings of its own, which matplotlib 3.8 sets off.
+    filters = ["-W", "error", "-W", "ignore:warn_name_set_on_empty_Forward"]
+    subprocess.run([sys.executable, *filters, "-c", script], check=True)
