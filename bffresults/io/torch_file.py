@@ -25,7 +25,7 @@ ZIP_START = b"PK\x03\x04"
 # A member's header, of which only its mark and the lengths of what follows matter here.
 HEADER = struct.Struct("<4s22xHH")
 # Torch does not compress, and a chain that was zipped again shrinks by far less than this.
-MAX_PACKING = 50
+MAX_INFLATION = 50
 PIECE_BYTES = 32 << 20
 # Torch's checksum switch belongs to the whole process.
 _settings = threading.Lock()
@@ -101,7 +101,9 @@ def read_archive(path: PathLike) -> Any:
 def _members(archive: zipfile.ZipFile, stream: BinaryIO) -> dict[PurePosixPath, np.ndarray]:
     """The bytes of each, with its checksum verified, which ``torch.load`` does not do."""
     size = os.fstat(stream.fileno()).st_size
-    if (declared := sum(m.file_size for m in archive.infolist())) > MAX_PACKING * size + FREE_BYTES:
+    if (
+        declared := sum(m.file_size for m in archive.infolist())
+    ) > MAX_INFLATION * size + FREE_BYTES:
         raise UnreadableError(f"it declares {declared:,} bytes of content, but has {size:,}")
     stretches = {member: _stretch(member, stream) for member in archive.infolist()}
     stored = list(filter(None, stretches.values()))

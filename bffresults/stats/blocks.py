@@ -12,7 +12,7 @@ from . import primitives
 from .levels import Levels
 from .ranks import Ranked
 from .repeats import Layout
-from .series import Series, Tiled, map_tiles
+from .series import Series, Tiled, during, map_tiles, whole
 
 Elementwise = Callable[[Tensor], Tensor]
 
@@ -58,10 +58,7 @@ class Block:
 
     def during(self, steps: slice) -> Tensor:
         """The samples of a few steps."""
-        layout = self.layout
-        if layout.state_at is None:
-            return self._values.view(-1, layout.chains, layout.length)[..., steps].flatten(1)
-        return self._values[:, layout.state_at.view(layout.chains, -1)[:, steps].flatten()]
+        return whole(during(self.layout.unfold(self._values), steps)).flatten(1)
 
     def masked(self, rows: Tensor) -> Tensor:
         """Statistics with a row for each column, NaN for the columns that are not finite."""

@@ -104,6 +104,11 @@ def loaded(part: Part) -> Tensor:
     return part if isinstance(part, Tensor) else part.convert(part.source)
 
 
+def as_rows(tensors: Sequence[Tensor]) -> Tensor:
+    """``(states, columns)`` in new memory and float64, from tensors ``(..., columns)``."""
+    return torch.cat([tensor.flatten(0, -2).double() for tensor in tensors], dim=1)
+
+
 def column_count(parts: Parts) -> int:
     return sum(part.shape[2] for part in parts)
 
@@ -191,7 +196,7 @@ def states_at(parts: Parts, steps: np.ndarray, walkers: np.ndarray) -> list[Tens
 def rows_at(parts: Parts, positions: np.ndarray) -> Tensor:
     """``(len(positions), columns)`` in float64, at the positions ``step * walkers + walker``."""
     found = states_at(parts, *np.divmod(positions, parts[0].shape[1]))
-    return on_one_thread(lambda: torch.cat([tensor.double() for tensor in found], dim=1))
+    return on_one_thread(lambda: as_rows(found))
 
 
 def thinned(parts: Parts, most: int) -> list[Tensor]:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from . import primitives
-from .parts import Part, Parts, over_steps
+from .parts import Part, Parts, as_rows, over_steps
 from .repeats import moved, stretches_of_moves
 
 
@@ -27,7 +27,7 @@ def finite_extremes(parts: Parts) -> Tensor:
     """As ``extremes``, of the finite values alone; zero if there are none."""
 
     def of_steps(_: slice, tensors: list[Tensor]) -> Tensor:
-        values = _joined(tensors)
+        values = as_rows(tensors)
         return torch.stack(
             [(sign * values).nan_to_num_(*[-torch.inf] * 3).amax(0) for sign in (-1, 1)]
         )
@@ -40,7 +40,7 @@ def bad_counts(parts: Parts, allowed: Tensor) -> Tensor:
     lower, upper = allowed.to(parts[0].device).T
 
     def of_steps(_: slice, tensors: list[Tensor]) -> Tensor:
-        values = _joined(tensors)
+        values = as_rows(tensors)
         finite = values.isfinite()
         return torch.stack([~finite, ((values < lower) | (values > upper)) & finite]).sum(1)
 
@@ -83,7 +83,7 @@ def finite_mean(part: Part) -> Tensor:
     """``(columns,)``: the mean of the states that are finite throughout."""
 
     def of_steps(_: slice, tensors: list[Tensor]) -> Tensor:
-        states = pad(_joined(tensors), (0, 1), value=1)
+        states = pad(as_rows(tensors), (0, 1), value=1)
         return states.where((states * 0).sum(1, keepdim=True) == 0, 0).sum(0)
 
     sums = reduce(torch.add, over_steps(of_steps, [part]))
@@ -110,10 +110,6 @@ def movement(chain: Part) -> Tensor:
         longest = longest.maximum(inner).maximum(current + before)
         count, current = count + moves, last.where(moves > 0, current + before)
     return torch.stack([count, longest, current])
-
-
-def _joined(tensors: list[Tensor]) -> Tensor:
-    return torch.cat([tensor.flatten(0, 1).double() for tensor in tensors], dim=1)
 
 
 def _signed(ends: Tensor) -> Tensor:

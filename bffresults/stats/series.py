@@ -52,10 +52,14 @@ class Tiled:
         ]
         return [(some, steps) for some in spans(walkers, size // length) for steps in stretches]
 
-    def map(self, function: Callable[[slice, slice], Tensor], period: int = 1) -> Iterator[Tensor]:
+    def map(
+        self,
+        function: Callable[[slice, slice], Tensor],
+        tiles: Sequence[tuple[slice, slice]] | None = None,
+    ) -> Iterator[Tensor]:
         """``function`` of the walkers and the steps of each tile."""
         # Kept where a worker made them, small results would each pin a tile's worth of its heap.
-        return map(Tensor.clone, over_tiles(function, self.tiles(period)))
+        return map(Tensor.clone, over_tiles(function, tiles or self.tiles()))
 
     def chains(self, walkers: slice) -> slice:
         halves = self.source.shape[1]
@@ -117,8 +121,9 @@ def map_tiles(
         chains, steps = (slice(0, size) for size in series.shape[1:])
         yield chains, steps, function(series, chains)
         return
-    results = series.map(lambda w, steps: function(series.tile(w, steps), series.chains(w)), period)
-    for (walkers, steps), result in zip(series.tiles(period), results, strict=True):
+    tiles = series.tiles(period)  # once, since on a GPU they depend on its free memory
+    results = series.map(lambda w, steps: function(series.tile(w, steps), series.chains(w)), tiles)
+    for (walkers, steps), result in zip(tiles, results, strict=True):
         yield series.chains(walkers), steps, result
 
 

@@ -12,7 +12,7 @@ from .autocorrelation import ess
 from .blocks import Block
 from .convergence import MIN_STEPS, undefined
 from .density import Densities
-from .parts import Parts, column_count, loaded, over_steps, step_spans
+from .parts import Parts, as_rows, column_count, loaded, over_steps, step_spans
 from .passes import Work, map_columns
 from .primitives import compare
 from .series import applied, chain_means, halved, rows_of
@@ -66,10 +66,10 @@ def deviations(parts: Parts) -> Tensor:
 def covariance(parts: Parts) -> Tensor:
     """The covariance of the columns, with divisor N."""
     steps, walkers, _ = parts[0].shape
-    origin = torch.cat([loaded(part[:1])[0, :1].double() for part in parts], dim=1)
+    origin = as_rows([loaded(part[:1])[0, :1] for part in parts])
 
     def shifted(tensors: list[Tensor]) -> Tensor:
-        return torch.cat([tensor.flatten(0, 1).double() for tensor in tensors], dim=1).sub_(origin)
+        return as_rows(tensors).sub_(origin)
 
     def products(_: slice, tensors: list[Tensor]) -> Tensor:
         centred = shifted(tensors).sub_(mean)
